@@ -1,0 +1,125 @@
+"""Any image that can be segmented, as 8-bit RGB that a person can look at."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gpuseg.arrays import to_numpy
+from gpuseg.raster import Raster
+
+_SAMPLE = 100_000  # the number of pixels from which the display range is found
+_CHUNK = 1 << 20  # the number of values converted at once, which bounds the float copies
+_D65 = np.array([0.95047, 1.0, 1.08883])
+_XYZ_TO_SRGB = np.array(
+    [
+        [3.2404542, -1.5371385, -0.4985314],
+        [-0.9692660, 1.8760108, 0.0415560],
+        [0.0556434, -0.2040259, 1.0572252],
+    ]
+)
+
+
+def host_labels(labels: Any) -> np.ndarray:
+    """A label image or volume as a checked NumPy array."""
+    labels = to_numpy(labels)
+    if labels.dtype.kind not in "biu":
+        raise TypeError(f"labels must be integers, not {labels.dtype}; pass what gpuseg.segment returned")
+    if labels.ndim not in (2, 3) or labels.size == 0:
+        raise ValueError(f"labels must have shape (H, W) or (D, H, W), not {labels.shape}")
+    if labels.min() < 0:
+        raise ValueError("labels must not be negative; number the regions from 1 and use 0 for masked pixels")
+    return labels
+
+
+def plane_index(labels: np.ndarray, plane: int | None) -> Any:
+    """The index that takes the plane to be shown: the whole of an image, or one slice of a volume."""
+    if labels.ndim == 2:
+        if plane is not None:
+            raise ValueError("a plane can be chosen only in a volume, and this is a 2-D image; leave it out")
+        return ...
+    if plane is not None and not -len(labels) <= plane < len(labels):
+        raise ValueError(f"the volume has no plane {plane}; choose one from 0 to {len(labels) - 1}")
+    return len(labels) // 2 if plane is None else plane
+
+
+def show_mask(picture: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Cover the masked pixels, in place, with the grey chequers that stand for transparency."""
+    side = max(max(labels.shape) // 64, 1)
+    rows, columns = (np.arange(length) // side % 2 == 0 for length in labels.shape)
+    chequers = np.where(rows[:, None] == columns, np.uint8(204), np.uint8(180))
+    np.copyto(picture, chequers[..., None], where=(labels == 0)[..., None])
+    return picture
+
+
+def to_rgb(image: Any, labels: np.ndarray) -> np.ndarray:
+    """A new uint8 array of shape `labels.shape + (3,)`. Masked pixels have no say in its brightness."""
+    raster = image if isinstance(image, Raster) else Raster(image)
+    pixels = _channels_last(raster, labels.shape)
+    colorspace = raster.colorspace or {1: "gray", 3: "rgb"}.get(pixels.shape[-1], "bands")
+    if colorspace == "rgba":
+        pixels, colorspace = pixels[..., :3], "rgb"
+    if colorspace == "rgb" and pixels.dtype == np.uint8:
+        return np.array(pixels, order="C")
+
+    values = pixels.reshape(labels.size, -1)
+    shown = np.empty((labels.size, 3), np.uint8)
+    with np.errstate(invalid="ignore", over="ignore"):  # anything may lie under the mask
+        black, white = (0, 1) if colorspace == "lab" else _display_range(values, labels, colorspace)
+        step = _CHUNK // values.shape[1]
+        for start in range(0, len(values), step):
+            chunk = _at_most_three_bands(values[start : start + step])
+            unit = _lab_to_srgb(chunk) if colorspace == "lab" else (chunk - black) / (white - black)
+            shown[start : start + step] = np.fmin(np.fmax(unit, 0), 1) * 255 + 0.5
+    return shown.reshape(*labels.shape, 3)
+
+
+def _channels_last(raster: Raster, shape: tuple[int, ...]) -> np.ndarray:
+    """The labels' shape settles which axis holds the channels."""
+    pixels = to_numpy(raster.pixels)
+    if pixels.shape == shape:
+        return pixels[..., None]
+    stated = raster.channel_axis
+    for axis in [stated] if isinstance(stated, int) else reversed(range(pixels.ndim)):
+        if (moved := np.moveaxis(pixels, axis, -1)).shape[:-1] == shape:
+            return moved
+    raise ValueError(
+        f"labels of shape {shape} do not fit an image of shape {pixels.shape}; "
+        "pass the image that was segmented"
+    )
+
+
+def _at_most_three_bands(values: np.ndarray) -> np.ndarray:
+    bands = values.shape[1]
+    if bands == 2:
+        return values[:, [0, 1, 1]].astype(np.float64)
+    if bands <= 4:  # a fourth is mostly alpha or near infrared, after red, green and blue
+        return values[:, :3].astype(np.float64)
+    return np.stack([third.mean(1, dtype=np.float64) for third in np.array_split(values, 3, axis=1)], 1)
+
+
+def _display_range(values: np.ndarray, labels: np.ndarray, colorspace: str) -> tuple[Any, Any]:
+    """The values to show as black and as white: those of the dtype where they suit, or else percentiles."""
+    used = np.flatnonzero(labels)
+    sample = _at_most_three_bands(values[used[:: math.ceil(len(used) / _SAMPLE) | 1]])
+    sample = sample[np.isfinite(sample).all(1)]
+    full = float(np.iinfo(values.dtype).max) if values.dtype.kind in "iu" else 1.0
+    if len(sample) == 0:
+        return 0.0, full
+    least, low, high, most = np.percentile(sample, [0, 0.1, 99.9, 100], axis=0)
+    # Where nearly every pixel has one value, the few others are all there is to see.
+    low, high = np.where(low < high, [low, high], [least, most])
+    if colorspace == "rgb":  # one gain for all three, so that hues stay
+        low, high = 0.0, high.max()
+    fits = np.all((low >= -0.1 * full) & (high <= 1.1 * full))
+    if fits and (np.all(low == high) or (colorspace != "bands" and np.all(high - low > full / 4))):
+        return 0.0, full
+    flat = np.where(low == high, np.abs(low) + 1, 0)  # shown as mid-grey
+    return low - flat, high + flat
+
+
+def _lab_to_srgb(lab: np.ndarray) -> np.ndarray:
+    f = (lab[:, :1] + 16) / 116 + lab[:, [1, 0, 2]] * [1 / 500, 0, -1 / 200]
+    xyz = np.where(f > 6 / 29, f * f * f, (f - 4 / 29) * 108 / 841) * _D65
+    linear = xyz @ _XYZ_TO_SRGB.T
+    return np.where(linear > 0.0031308, 1.055 * linear ** (1 / 2.4) - 0.055, 12.92 * linear)
