@@ -1,6 +1,5 @@
 """The options and messages that several commands share."""
 
-import dataclasses
 import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -67,7 +66,7 @@ def read_image(
     """Read one file, with the command's image options in place of what the file says."""
     from gpuseg.io import read
 
-    return dataclasses.replace(read(path), **image_options(colorspace, channel_axis, spacing))
+    return read(path, **image_options(colorspace, channel_axis, spacing))
 
 
 def one_line(text: str) -> str:
