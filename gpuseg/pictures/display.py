@@ -66,11 +66,10 @@ def to_rgb(image: Any, labels: np.ndarray) -> np.ndarray:
     shown = np.empty((labels.size, 3), np.uint8)
     with np.errstate(invalid="ignore", over="ignore"):  # anything may lie under the mask
         black, white = (0, 1) if colorspace == "lab" else _display_range(values, labels, colorspace)
-        step = _CHUNK // values.shape[1]
-        for start in range(0, len(values), step):
-            chunk = _at_most_three_bands(values[start : start + step])
+        for part in _chunks(values):
+            chunk = _at_most_three_bands(values[part])
             unit = _lab_to_srgb(chunk) if colorspace == "lab" else (chunk - black) / (white - black)
-            shown[start : start + step] = np.fmin(np.fmax(unit, 0), 1) * 255 + 0.5
+            shown[part] = np.fmin(np.fmax(unit, 0), 1) * 255 + 0.5
     return shown.reshape(*labels.shape, 3)
 
 
@@ -89,6 +88,11 @@ def _channels_last(raster: Raster, shape: tuple[int, ...]) -> np.ndarray:
     )
 
 
+def _chunks(values: np.ndarray) -> list[slice]:
+    step = _CHUNK // values.shape[1]
+    return [slice(start, start + step) for start in range(0, len(values), step)]
+
+
 def _at_most_three_bands(values: np.ndarray) -> np.ndarray:
     bands = values.shape[1]
     if bands == 2:
@@ -101,15 +105,16 @@ def _at_most_three_bands(values: np.ndarray) -> np.ndarray:
 def _display_range(values: np.ndarray, labels: np.ndarray, colorspace: str) -> tuple[Any, Any]:
     """The values to show as black and as white: those of the dtype where they suit, or else percentiles."""
     used = np.flatnonzero(labels)
-    sample = _at_most_three_bands(values[used[:: math.ceil(len(used) / _SAMPLE) | 1]])
-    sample = sample[np.isfinite(sample).all(1)]
     full = float(np.iinfo(values.dtype).max) if values.dtype.kind in "iu" else 1.0
-    if len(sample) == 0:
+    if len(used) == 0:
         return 0.0, full
-    least, low, high, most = np.percentile(sample, [0, 0.1, 99.9, 100], axis=0)
-    # Where nearly every pixel has one value, the few others are all there is to see.
-    low, high = np.where(low < high, [low, high], [least, most])
-    if colorspace == "rgb":  # one gain for all three, so that hues stay
+    sample = _at_most_three_bands(values[used[:: math.ceil(len(used) / _SAMPLE) | 1]])
+    low, high = np.percentile(np.nan_to_num(sample), [0.5, 99.5], axis=0)
+    if np.all(low == high):  # nearly every pixel has one value, so the few others are all there is to see
+        for part in _chunks(values):
+            chunk = _at_most_three_bands(values[part][labels.flat[part] > 0])
+            low, high = np.fmin.reduce(np.vstack([low, chunk])), np.fmax.reduce(np.vstack([high, chunk]))
+    if colorspace == "rgb" and low.min() >= -0.1 * high.max():  # one gain for all three, so that hues stay
         low, high = 0.0, high.max()
     fits = np.all((low >= -0.1 * full) & (high <= 1.1 * full))
     if fits and (np.all(low == high) or (colorspace != "bands" and np.all(high - low > full / 4))):

@@ -32,7 +32,7 @@ def contact_sheet(
     image : array or Raster
     tree : Hierarchy
     n_segments : sequence of int, optional
-        The cuts to show. By default the automatic one, and up to ten from 2,048 regions down to 2.
+        The cuts to show. By default the automatic one, and up to ten from 1,024 regions down to 2.
     style : {"mean", "random", "boundaries"}
     size : int
         The longer side of each tile, in pixels.
@@ -58,7 +58,7 @@ def contact_sheet(
 
     fewest = tree.n_leaves - len(tree.merges)
     if n_segments is None:
-        finest = min(max(tree.n_leaves, 2), max(2048, 16 * fewest))
+        finest = min(max(tree.n_leaves, 2), max(1024, 16 * fewest))
         n_segments = sorted(
             {tree.n_auto, *np.geomspace(max(fewest, 2), finest, 10).round().astype(int).tolist()}
         )[::-1]

@@ -60,8 +60,8 @@ def random_colors(labels: Any, *, plane: int | None = None) -> np.ndarray:
     labels = labels[plane_index(labels, plane)]
     picture = np.empty((*labels.shape, 3), np.uint8)
     # Steps of 2**32 over the powers of the root of x**4 = x + 1 keep nearby labels far apart in colour.
-    for channel, step in enumerate(np.uint32([3518319155, 2882110345, 2360945575])):
-        picture[..., channel] = 40 + (labels.astype(np.uint32) * step) // np.uint32(2**32 // 210)
+    for channel, step in enumerate([3518319155, 2882110345, 2360945575]):
+        picture[..., channel] = 40 + labels.astype(np.uint32) * step // (2**32 // 210)
     return show_mask(picture, labels)
 
 
@@ -78,7 +78,7 @@ def outline(
     before[:-1] |= vertical
     after[1:] |= vertical
     if width is None:
-        width = min(line_width(labels.shape), max(labels.size // (10 * np.count_nonzero(before) + 1), 1))
+        width = min(line_width(labels.shape), max(labels.size // (10 * int(np.count_nonzero(before)) + 1), 1))
     elif width < 1:
         raise ValueError(f"width must be at least 1 pixel, not {width}")
     show_mask(picture, labels)
