@@ -1,0 +1,69 @@
+"""`gpuseg view`: the explorer page for one image."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from gpuseg.cli import common
+
+Image = Annotated[Path, typer.Argument(help="The image file.", show_default=False)]
+Plane = Annotated[
+    int | None, typer.Option(min=0, help="The slice of a volume to show. By default the middle one.")
+]
+
+
+def view(
+    image: Image,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The page to write, such as cat.html.")],
+    method: common.Method = "perceptual",
+    min_size: common.MinSize = None,
+    plane: Plane = None,
+    backend: common.Backend = None,
+    colorspace: common.Colorspace = None,
+    channel_axis: common.ChannelAxis = "auto",
+    spacing: common.Spacing = None,
+) -> None:
+    """Write a web page for moving through an image's hierarchy. It needs no server and no network."""
+    from gpuseg import explorer, hierarchy
+
+    check_output(output, [".html", ".htm"], image)
+    raster = common.read_image(image, colorspace, channel_axis, spacing)
+    tree = hierarchy(raster, method=method, min_size=min_size, backend=backend)
+    options = common.image_options(colorspace, channel_axis, spacing)
+    options |= {"method": method} if method != "perceptual" else {}
+    options |= {"min_size": min_size} if min_size else {}
+    page = explorer.page(raster, tree, title=image.name, plane=plane, calls=_calls(image, options))
+    write_output(output, page.encode())
+
+
+def check_output(output: Path, suffixes: list[str], *inputs: Path | None) -> None:
+    """Refuse, before any work, an output of the wrong type or one that would replace an input."""
+    if output.suffix.lower() not in suffixes:
+        raise ValueError(f"{output}: give the output a name that ends in {' or '.join(suffixes)}")
+    if output.exists() and any(path and output.samefile(path) for path in inputs):
+        raise ValueError(f"{output} is also an input; give the output another name")
+
+
+def write_output(output: Path, data: bytes) -> None:
+    from gpuseg.atomic import write_atomically
+
+    output.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(output, data)
+    print(f"Wrote {common.one_line(str(output))}")
+
+
+def _calls(image: Path, options: dict[str, Any]) -> dict[str, tuple[str, str]]:
+    """The Python and the command that make the same cuts, each split at the number of regions."""
+    name = os.path.join(os.curdir, image) if str(image).startswith("-") else str(image)
+    words = ["gpuseg", "segment", name, "-o", "out"]
+    for option, value in options.items():
+        text = ",".join(map(str, value)) if isinstance(value, tuple) else str(value).lower()
+        words.append(f"--{option.replace('_', '-')}={text}")
+    arguments = "".join(f"{option}={value!r}, " for option, value in options.items())
+    return {
+        "Python": (f"labels = gpuseg.segment(gpuseg.io.read({name!r}), {arguments}n_segments=", ")"),
+        "Shell": (f"{shlex.join(words)} --n-segments=", ""),
+    }
