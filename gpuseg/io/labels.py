@@ -10,7 +10,7 @@ import tifffile
 from PIL import Image, PngImagePlugin
 
 from gpuseg.arrays import to_numpy
-from gpuseg.io.atomic import replacing
+from gpuseg.atomic import replacing
 from gpuseg.io.errors import Refused, decoding
 from gpuseg.io.photos import open_photo
 from gpuseg.io.reading import identify

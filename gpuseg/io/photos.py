@@ -3,6 +3,7 @@
 import importlib
 import io
 import re
+import struct
 from typing import Any, BinaryIO
 
 import imagecodecs
@@ -15,6 +16,7 @@ from gpuseg.raster import Raster
 
 # A JPEG frame header of one or three components, whose last byte here gives a precision above 8 bits.
 _DEEP_FRAME = re.compile(rb"\xff[\xc1-\xc3\xc9-\xcb]\x00[\x0b\x11][\x09-\x10]")
+_ANIMATION = "it is an animation; save one frame, or all of them as a TIFF stack"
 
 
 def open_photo(file: BinaryIO, plugin: str) -> Any:
@@ -22,7 +24,7 @@ def open_photo(file: BinaryIO, plugin: str) -> Any:
     image = getattr(importlib.import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")(file)
     check_header(image.size, 4, 1)
     if getattr(image, "n_frames", 1) > 1:
-        raise Refused(f"it is an animation of {image.n_frames} frames; save a frame, or all as a TIFF stack")
+        raise Refused(_ANIMATION)
     return image
 
 
@@ -40,7 +42,7 @@ def _orientation(image: Any) -> int:
     # The base method, because PNG's own decodes the whole image again in search of a late eXIf chunk.
     try:
         return Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
-    except SyntaxError:  # viewers show an image with unreadable EXIF data as it is stored
+    except (SyntaxError, struct.error):  # viewers show an image with unreadable EXIF data as it is stored
         return 1
 
 
@@ -67,6 +69,23 @@ def _decode_png(file: BinaryIO, plugin: str) -> tuple[Any, np.ndarray]:
     if "exif" not in image.info and b"eXIf" in data:
         image.load()
     return image, imagecodecs.png_decode(data)
+
+
+def _decode_webp(file: BinaryIO, plugin: str) -> tuple[Any, np.ndarray]:
+    """Pillow's WebP plugin does have a pixel limit. The format's own is below ours."""
+    data, chunks, at = _contents(file), {}, 12
+    end = 8 + int.from_bytes(data[4:8], "little")
+    if len(data) < end:
+        raise EOFError(f"it has {len(data):,} of its {end:,} bytes")
+    while at < end:
+        name, size = struct.unpack_from("<4sI", data, at)
+        chunks[name] = memoryview(data)[at + 8 : at + 8 + size]
+        at += 8 + size + size % 2
+    if b"ANIM" in chunks:
+        raise Refused(_ANIMATION)
+    image = Image.Image()
+    image.info = {"exif": bytes(chunks.get(b"EXIF", b"")), "icc_profile": bytes(chunks.get(b"ICCP", b""))}
+    return image, imagecodecs.webp_decode(data)
 
 
 def _decode_pnm(file: BinaryIO, plugin: str) -> tuple[Any, np.ndarray]:
@@ -100,4 +119,4 @@ def _decode_deep_jpeg(data: bytes, bits: int) -> tuple[Any, np.ndarray]:
     return image, stretch(imagecodecs.jpeg8_decode(data), bits)
 
 
-_DECODERS = {"Jpeg": _decode_jpeg, "Png": _decode_png, "Ppm": _decode_pnm}
+_DECODERS = {"Jpeg": _decode_jpeg, "Png": _decode_png, "Ppm": _decode_pnm, "WebP": _decode_webp}

@@ -65,19 +65,21 @@ def true_colours(samples: np.ndarray, profile: bytes | None) -> np.ndarray:
 
 
 def _to_srgb(samples: np.ndarray, profile: bytes, space: str) -> np.ndarray:
-    rows = np.ascontiguousarray(samples, np.float32 if samples.dtype.kind == "f" else None)
-    rows = rows.reshape(-1, *samples.shape[-2:])
-    srgb = imagecodecs.cms_transform(
-        rows[..., 0] if space == "gray" else rows,
-        profile,
-        imagecodecs.cms_profile("srgb"),
+    convert = functools.partial(
+        imagecodecs.cms_transform,
+        profile=profile,
+        outprofile=imagecodecs.cms_profile("srgb"),
         colorspace=space,
         outcolorspace="rgb",
         planar=False,
-    ).reshape(*samples.shape[:-1], 3)
-    if srgb.dtype.kind == "f":
-        srgb = srgb.clip(0)
-    return srgb[..., 1:2] if space == "gray" else srgb
+    )
+    if space == "gray":  # Little CMS's own table for grey is too coarse in the shadows
+        ramp = np.arange(white(samples.dtype) + 1, dtype=samples.dtype).reshape(16, -1)
+        return convert(ramp, flags=imagecodecs.CMS.FLAGS.NOOPTIMIZE)[..., 1].ravel()[samples]
+    floating = samples.dtype.kind == "f"
+    rows = np.ascontiguousarray(samples, np.float32 if floating else None).reshape(-1, *samples.shape[-2:])
+    srgb = convert(rows).reshape(*samples.shape[:-1], 3)
+    return srgb.clip(0) if floating else srgb
 
 
 @functools.lru_cache(maxsize=16)

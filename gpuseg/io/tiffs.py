@@ -30,6 +30,7 @@ def read_tiff(file: BinaryIO, colorspace: str | None, channel_axis: ChannelAxis)
         if page.photometric not in _COLOUR_SAMPLES:
             kind = getattr(page.photometric, "name", page.photometric)
             raise Refused(f"TIFFs of {kind} colour are not supported; convert it to RGB or grey")
+        nodata = _nodata(page)
         channel_axes, as_stored = _channel_axes(layout, channel_axis)
         samples = np.moveaxis(layout.load(channel_axes), channel_axes, range(-len(channel_axes), 0))
         samples = samples.reshape(*samples.shape[: samples.ndim - len(channel_axes)], -1)
@@ -38,7 +39,7 @@ def read_tiff(file: BinaryIO, colorspace: str | None, channel_axis: ChannelAxis)
         if not as_stored:
             samples, alpha = _split_alpha(samples, page, colorspace, bool(georeference))
             masks.append(None if alpha is None else alpha > 0)
-        if (missing := _missing(samples, page)) is not None:
+        if (missing := _missing(samples, nodata)) is not None:
             samples, present = mask_missing(samples, missing)
             masks.append(present)
         space = None
@@ -98,24 +99,28 @@ def _split_alpha(
     return colour, alpha
 
 
-def _missing(samples: np.ndarray, page: Any) -> np.ndarray | None:
+def _nodata(page: Any) -> float | None:
+    if not (text := str(page.tags.valueof(GDAL_NODATA, "")).strip()):
+        return None
+    nodata = float(text.replace(",", "."))
+    if page.dtype.kind == "f":
+        highest = float(np.finfo(page.dtype).max)
+        nodata = float(np.clip(nodata, -highest, highest))
+        page.nodata = nodata  # tifffile fills absent tiles with this, and gives up on values near the limit
+    return nodata
+
+
+def _missing(samples: np.ndarray, nodata: float | None) -> np.ndarray | None:
     """The samples that are NaN, infinite or the file's nodata value."""
-    floating = samples.dtype.kind == "f"
-    missing = ~np.isfinite(samples) if floating else None
-    if text := str(page.tags.valueof(GDAL_NODATA, "")).strip():
-        nodata = float(text.replace(",", "."))
-        if floating:  # the lowest float32 is often written with too few digits to be one
-            lowest, highest = float(np.finfo(samples.dtype).min), float(np.finfo(samples.dtype).max)
-            found = np.isclose(
-                samples, np.clip(nodata, lowest, highest), rtol=1e-6 * (abs(nodata) > 1e38), atol=0
-            )
-        else:
-            found = samples == nodata
-        # In one band alone, 0 or 255 is a dark or saturated measurement.
-        if nodata == 0 or samples.dtype == np.uint8:
-            found &= found.all(axis=-1, keepdims=True)
-        missing = found if missing is None else missing | found
-    return missing
+    missing = ~np.isfinite(samples) if samples.dtype.kind == "f" else None
+    if nodata is None:
+        return missing
+    found = samples == nodata
+    if abs(nodata) > 1e38:  # the lowest float is often written with too few digits to equal itself
+        found = samples <= nodata * 0.99999 if nodata < 0 else samples >= nodata * 0.99999
+    elif nodata == 0 or samples.dtype == np.uint8:  # in one band alone, that is a dark or saturated value
+        found &= found.all(axis=-1, keepdims=True)
+    return found if missing is None else missing | found
 
 
 def _colours(samples: np.ndarray, page: Any) -> tuple[np.ndarray, str | None]:
@@ -129,7 +134,8 @@ def _colours(samples: np.ndarray, page: Any) -> tuple[np.ndarray, str | None]:
         lightness = samples[..., :1] * np.float32(100 / white(samples.dtype))
         return np.concatenate([lightness, samples[..., 1:3].view(f"i{samples.itemsize}") / scale], -1), "lab"
     colour = samples.shape[-1] == _COLOUR_SAMPLES[kind] and (number in "bf" or samples.dtype in ("u1", "u2"))
-    if colour and number != "f" and bits in (*range(1, 8), *range(9, 16)):
+    # Grey values of 9 to 15 bits are measurements, and stay as they are.
+    if colour and (bits in range(1, 8) or (bits in range(9, 16) and samples.shape[-1] > 1)):
         samples = stretch(samples, bits)
     if kind == PHOTOMETRIC.MINISWHITE:
         samples = 1 - samples if number == "f" else np.invert(samples)
