@@ -4,14 +4,17 @@ import sys
 
 import typer
 
+from gpuseg.cli import cut, draw, evaluate, info, segment, view
 from gpuseg.cli.common import complain
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-
-
-@app.callback()
-def gpuseg() -> None:
-    """Hierarchical image segmentation with no training, on NVIDIA GPUs and CPUs."""
+app = typer.Typer(
+    help="Hierarchical image segmentation with no training, on NVIDIA GPUs and CPUs.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+for command in (segment.segment, cut.cut, view.view, draw.draw, evaluate.evaluate, info.info):
+    app.command()(command)
 
 
 def main() -> None:

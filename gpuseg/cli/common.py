@@ -1,5 +1,6 @@
 """The options and messages that several commands share."""
 
+import re
 import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -42,6 +43,13 @@ Spacing = Annotated[
     str | None,
     typer.Option(metavar="Z,Y,X", help="The size of a voxel along each axis.", rich_help_panel=_IMAGE),
 ]
+OutputFolder = Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER", help="Where the results go.")]
+Format = Annotated[Literal["tif", "png", "npy"], typer.Option(help="The format of the label files.")]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace results made with other settings or from other files.")
+]
+
+_ARGUMENT = re.compile(r"""(?<![\w/=\[])(colorspace|channel_axis|overwrite)=(["']?)(-?\w+)\2(?![^\[]*\])""")
 
 
 def image_options(colorspace: str | None, channel_axis: str, spacing: str | None) -> dict[str, Any]:
@@ -69,10 +77,20 @@ def read_image(
     return read(path, **image_options(colorspace, channel_axis, spacing))
 
 
+def _as_options(message: str) -> str:
+    """Respell the Python arguments that an error suggests as the command's options."""
+    return _ARGUMENT.sub(
+        lambda found: f"--{found[1].replace('_', '-')} {found[3].replace('None', 'none')}".removesuffix(
+            " True"
+        ),
+        message,
+    )
+
+
 def one_line(text: str) -> str:
     """`text` with its control characters spelled out, so that a file name cannot drive the terminal."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def complain(message: str) -> None:
-    print(f"gpuseg: {one_line(message)}", file=sys.stderr)
+    print(f"gpuseg: {one_line(_as_options(message))}", file=sys.stderr)

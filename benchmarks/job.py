@@ -1,0 +1,117 @@
+"""What a job adds to segmenting: time per file, memory per file, and the start-up of the command.
+
+python -m benchmarks.job [FOLDER_OF_JPEGS] [--backend cpu]
+"""
+
+import argparse
+import itertools
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+
+import psutil
+from PIL import Image
+
+import gpuseg
+from gpuseg.io import read
+from gpuseg.jobs import segment_files
+
+
+def sample_photos(folder: Path) -> list[Path]:
+    """scikit-image's photos as JPEGs of the BSDS size."""
+    from skimage import data
+
+    paths = []
+    for photo in (data.astronaut, data.chelsea, data.coffee, data.rocket):
+        paths.append(folder / f"{photo.__name__}.jpg")
+        Image.fromarray(photo()).resize((481, 321)).save(paths[-1], quality=95)
+    return paths
+
+
+def collection(folder: Path, photos: list[Path], count: int) -> Path:
+    folder.mkdir()
+    for number, photo in zip(range(count), itertools.cycle(photos)):
+        (folder / f"{number:07}.jpg").symlink_to(photo.absolute())
+    return folder
+
+
+def timed(work: Callable[[], object]) -> tuple[float, float]:
+    """Seconds on the clock, and seconds of processor time."""
+    clock, processor = time.perf_counter(), time.process_time()
+    work()
+    return time.perf_counter() - clock, time.process_time() - processor
+
+
+def compare_rates(scratch: Path, photos: list[Path], backend: str, count: int, repeats: int = 3) -> None:
+    folder = collection(scratch / "rate", photos, count)
+    images = [read(path) for path in sorted(folder.iterdir())]
+    gpuseg.segment(images[0], backend=backend)
+    in_memory, from_files = [], []
+    for _ in range(repeats):  # in turns, so that both meet the same load on the machine
+        in_memory.append(timed(lambda: deque(gpuseg.segment_stream(images, backend=backend), maxlen=0)))
+        from_files.append(
+            timed(lambda: segment_files(folder, tempfile.mkdtemp(dir=scratch), backend=backend))
+        )
+    for name, runs in (("in memory", in_memory), ("JPEG to label file", from_files)):
+        clock, processor = min(runs)
+        print(
+            f"{name:<22}{count / clock:7.1f} images a second, {1e3 * processor / count:5.1f} ms of CPU each"
+        )
+    print(f"{'share of that rate':<22}{min(in_memory)[0] / min(from_files)[0]:7.0%}")
+
+
+def command(source: Path, scratch: Path, backend: str) -> list[str | Path]:
+    output = tempfile.mkdtemp(dir=scratch)
+    return [sys.executable, "-m", "gpuseg", "segment", source, "-o", output, "--backend", backend]
+
+
+def peak_memory(scratch: Path, photos: list[Path], backend: str, count: int) -> None:
+    folder = collection(scratch / f"memory{count}", photos, count)
+    job = psutil.Popen(
+        command(folder, scratch, backend), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    peak = 0
+    while job.poll() is None:  # sampled, because a child's recorded maximum starts from its parent's size
+        peak = max(peak, job.memory_info().rss)
+        time.sleep(0.02)
+    if job.returncode:
+        raise RuntimeError(f"the job of {count} files failed")
+    print(f"{f'{count:,} files':<22}{peak / 1e6:7.0f} MB at peak")
+
+
+def one_photo(scratch: Path, photo: Path, backend: str, repeats: int = 7) -> None:
+    def run() -> None:
+        subprocess.run(command(photo, scratch, backend), capture_output=True, check=True)
+
+    print(
+        f"{'one photo':<22}{statistics.median(timed(run)[0] for _ in range(repeats)):7.2f} s from start to end"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("photos", nargs="?", type=Path, help="by default, scikit-image's sample photos")
+    parser.add_argument("--backend", default="cpu")
+    parser.add_argument("--rate-files", type=int, default=400)
+    parser.add_argument("--memory-files", type=int, nargs="*", default=[1_000, 10_000])
+    arguments = parser.parse_args()
+    print(f"{arguments.backend} backend, {os.cpu_count()} cores")
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        photos = sorted(arguments.photos.glob("*.jpg")) if arguments.photos else sample_photos(scratch)
+        if not photos:
+            parser.error(f"{arguments.photos} holds no .jpg files")
+        compare_rates(scratch, photos, arguments.backend, arguments.rate_files)
+        one_photo(scratch, photos[0], arguments.backend)
+        for count in arguments.memory_files:
+            peak_memory(scratch, photos, arguments.backend, count)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,85 @@
+"""Showing a job's progress: a bar on a terminal, plain lines in a log."""
+
+import sys
+from collections.abc import Callable
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from gpuseg.cli.common import complain, one_line
+
+if TYPE_CHECKING:
+    from gpuseg.jobs import Outcome, Summary
+
+LOG_SECONDS = 10.0
+
+
+def run_job(job: Callable[..., "Summary"], output: Path) -> None:
+    """Run `job(progress=...)`, sum it up, and exit with status 1 if any file failed."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    console = Console(stderr=True)
+    bar = Progress(BarColumn(), TextColumn("{task.description}"), console=console, transient=True)
+    row = bar.add_task("finding the files", total=None)
+    logged = 0.0
+
+    def show(summary: "Summary", outcome: "Outcome | None") -> None:
+        nonlocal logged
+        if outcome and outcome.error:
+            complain(f"{outcome.source}: {outcome.error}")
+        if console.is_interactive:
+            finished = summary.done + summary.skipped + summary.failed
+            bar.update(row, total=summary.total, completed=finished, description=_status(summary))
+        elif outcome is None or summary.seconds >= logged + LOG_SECONDS:
+            logged = summary.seconds
+            print(_status(summary), file=sys.stderr)
+
+    try:
+        if console.is_interactive:
+            bar.start()
+        summary = job(progress=show)
+    except KeyboardInterrupt:
+        complain("interrupted; the same command finishes the rest")
+        raise typer.Exit(130) from None
+    finally:
+        if console.is_interactive:
+            bar.stop()
+    print("\n".join(map(one_line, _closing_lines(summary, output))))
+    if summary.failed:
+        raise typer.Exit(1)
+
+
+def _status(summary: "Summary") -> str:
+    handled = summary.done + summary.failed
+    text = f"{handled + summary.skipped:,}/{summary.total:,} images"
+    if not (handled and summary.seconds):
+        return text
+    rate = handled / summary.seconds
+    left = timedelta(seconds=round((summary.total - summary.skipped - handled) / rate))
+    return f"{text}, {rate:,.1f} a second, {left} left"
+
+
+def _closing_lines(summary: "Summary", output: Path) -> list[str]:
+    lines = []
+    if summary.done:
+        seconds, megapixels = max(summary.seconds, 1e-6), summary.pixels / 1e6
+        lines.append(
+            f"{_counted(summary.done, 'image')}, {_counted(summary.regions, 'region')} in {seconds:,.2f} s: "
+            f"{summary.done / seconds:,.1f} images and {megapixels / seconds:,.1f} megapixels a second"
+            + (f", {summary.backend} backend" if summary.backend else "")
+        )
+    if summary.skipped:
+        lines.append(f"{_counted(summary.skipped, 'image')} already done")
+    if summary.passed_over:
+        kinds = ", ".join(f"{count:,} {ending}" for ending, count in summary.passed_over.most_common(5))
+        lines.append(f"{_counted(summary.passed_over.total(), 'other file')} passed over ({kinds})")
+    if summary.failed:
+        lines.append(f"{_counted(summary.failed, 'input')} failed")
+    return [*lines, f"The results are listed in {output / 'manifest.csv'}"]
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,68 @@
+"""Spreading a job's tasks over Dask workers, which read and write the shared storage themselves."""
+
+import itertools
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import gpuseg
+from gpuseg.jobs.pipeline import Recipe, process
+from gpuseg.jobs.records import Destination, Outcome, Summary, Task
+
+# Enough files to fill the backend's batches and dwarf the scheduler's millisecond, and no more to lose.
+CHUNK_FILES = {"cuda": 1024, "cpu": 128, "numpy": 8}
+CHUNKS_PER_WORKER = 2
+
+
+def process_on(
+    client: Any, tasks: Iterator[Task], recipe: Recipe, destination: Destination, summary: Summary
+) -> Generator[Outcome, None, None]:
+    """The outcome of each task, in any order. Dask reruns the chunks of a worker that dies."""
+    from distributed import KilledWorker, wait
+
+    def submit(chunk: list[Task]) -> Any:
+        return client.submit(_run_chunk, gpuseg.__version__, chunk, recipe, destination, pure=False)
+
+    running: dict[Any, list[Task]] = {}
+    suspects: list[Task] = []
+    unsent = summary.total - summary.skipped - summary.failed
+    try:
+        while True:
+            slots = CHUNKS_PER_WORKER * max(len(client.nthreads()), 1)
+            while len(running) < slots:
+                # One file until a worker names its backend, and fewer towards the end, to finish together.
+                size = min(CHUNK_FILES.get(summary.backend, 1), 1 + unsent // slots)
+                if not (chunk := list(itertools.islice(tasks, size))):
+                    break
+                running[submit(chunk)] = chunk
+                unsent -= len(chunk)
+            if not running:
+                break
+            for future in wait(list(running), return_when="FIRST_COMPLETED").done:
+                chunk = running.pop(future)
+                try:
+                    summary.backend, outcomes = future.result()
+                except KilledWorker:
+                    suspects += chunk
+                else:
+                    yield from outcomes
+    finally:
+        client.cancel(list(running))
+    for task in suspects:  # one at a time, so that only the file that causes the crashes is blamed
+        try:
+            yield from submit([task]).result()[1]
+        except KilledWorker:
+            yield Outcome(
+                task.source, task.name, error="each worker that tried it died, perhaps out of memory"
+            )
+
+
+def _run_chunk(
+    version: str, tasks: list[Task], recipe: Recipe, destination: Destination
+) -> tuple[str, list[Outcome]]:
+    if version != gpuseg.__version__:
+        raise RuntimeError(
+            f"a worker has gpuseg {gpuseg.__version__}, not {version}; install the same on all"
+        )
+    if not destination.staging.is_dir():
+        raise RuntimeError(f"a worker cannot see {destination.folder}; share it at the same path everywhere")
+    return recipe.backend_name(), list(process(tasks, recipe, destination))

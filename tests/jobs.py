@@ -1,0 +1,58 @@
+"""Folders of small images, and ways to look at what a job made of them."""
+
+import csv
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+COMMAND = [sys.executable, "-m", "gpuseg"]
+ENVIRONMENT = os.environ | {
+    "PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH", "")])
+}
+
+
+def picture(seed):
+    """24 × 32 pixels in twelve blocks of colour."""
+    blocks = np.random.default_rng(seed).integers(0, 256, (3, 4, 3), np.uint8)
+    return blocks.repeat(8, 0).repeat(8, 1)
+
+
+def make_photos(folder, names):
+    """`names` are relative paths, or how many files to make. File i holds `picture(i)`."""
+    names = [f"{i % 3}/{i:04}.png" for i in range(names)] if isinstance(names, int) else names
+    for seed, name in enumerate(names):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(picture(seed)).save(folder / name)
+    return folder
+
+
+def contents(folder):
+    """The bytes of every file but the job's private ones, by relative path."""
+    files = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    return {file.as_posix(): (folder / file).read_bytes() for file in files if file.parts[0] != ".gpuseg"}
+
+
+def manifest(folder):
+    with open(folder / "manifest.csv", newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def counts(summary):
+    return summary.done, summary.skipped, summary.failed
+
+
+def start(*arguments, **options):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([*COMMAND, *map(str, arguments)], env=ENVIRONMENT, **pipes, **options)
+
+
+def wait_for_labels(folder, count):
+    deadline = time.monotonic() + 120
+    while len(list(folder.glob("*/*.labels.tif"))) < count:
+        assert time.monotonic() < deadline
+        time.sleep(0.005)

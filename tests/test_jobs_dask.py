@@ -1,0 +1,81 @@
+"""Jobs on a real scheduler and worker processes, on loopback."""
+
+import os
+import signal
+
+import pytest
+
+from gpuseg.jobs import cluster, segment_files
+from gpuseg.jobs.pipeline import process
+from gpuseg.jobs.recipes import Cutting
+from gpuseg.jobs.records import Destination, Task
+from tests.jobs import contents, counts, make_photos, manifest, start
+
+distributed = pytest.importorskip("distributed")
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with (
+        distributed.LocalCluster(**options, scheduler_kwargs={"allowed_failures": 1}) as local,
+        local.get_client() as client,
+    ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def collection(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("collection")
+    (make_photos(folder / "photos", 90) / "empty.png").touch()
+    segment_files(folder / "photos", folder / "out", save_hierarchy=True)
+    return folder / "photos", contents(folder / "out")
+
+
+def test_the_command_equals_a_local_run(client, collection, tmp_path):
+    photos, expected = collection
+    job = start(
+        "segment", photos, "-o", tmp_path, "--save-hierarchy", "--scheduler", client.scheduler.address
+    )
+    _, errors = job.communicate()
+    assert (job.returncode, "empty.png: the file is empty" in errors) == (1, True)
+    assert contents(tmp_path) == expected
+
+
+def test_a_worker_killed_midway(client, collection, tmp_path, monkeypatch):
+    photos, expected = collection
+    monkeypatch.setattr(cluster, "CHUNK_FILES", dict.fromkeys(cluster.CHUNK_FILES, 4))
+    victim, in_flight = min(client.run(os.getpid).values()), []
+
+    def progress(summary, outcome):
+        in_flight.append(len(client.futures))
+        if outcome and summary.done == 20:
+            os.kill(victim, signal.SIGKILL)
+
+    summary = segment_files(photos, tmp_path, save_hierarchy=True, client=client, progress=progress)
+    assert counts(summary) == (90, 0, 1)
+    assert contents(tmp_path) == expected
+    assert victim not in client.run(os.getpid, on_error="ignore").values()
+    assert 0 < max(in_flight) <= 2 * 2 * cluster.CHUNKS_PER_WORKER  # as many again may await their release
+
+
+def test_a_file_that_kills_workers_fails_alone(client, tmp_path, monkeypatch):
+    real = cluster._run_chunk
+
+    def crashing(version, tasks, *rest):
+        if any(task.name == "1/0004.png" for task in tasks):
+            os._exit(1)
+        return real(version, tasks, *rest)
+
+    monkeypatch.setattr(cluster, "_run_chunk", crashing)
+    monkeypatch.setattr(client.cluster.scheduler, "allowed_failures", 0)
+    summary = segment_files(make_photos(tmp_path / "photos", 16), tmp_path / "out", client=client)
+    assert counts(summary) == (15, 0, 1)
+    assert [row["path"][-8:] for row in manifest(tmp_path / "out") if row["error"]] == ["0004.png"]
+
+
+def test_a_worker_of_a_job_that_has_ended_writes_nothing(collection, tmp_path):
+    task = Task(str(collection[0].parent / "out/0/0000.png.gpuseg"), "a", "", (".labels.tif",))
+    with pytest.raises(RuntimeError, match="taken it over"):
+        list(process([task], Cutting({}, task.suffixes), Destination(tmp_path, tmp_path / "removed")))
+    assert not contents(tmp_path)

@@ -1,0 +1,191 @@
+"""Interruptions, reruns and rival jobs lose nothing."""
+
+import errno
+import itertools
+import os
+import shutil
+import signal
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import gpuseg
+from gpuseg.io import read_labels
+from gpuseg.jobs import segment_files
+from tests.jobs import contents, counts, make_photos, manifest, picture, start, wait_for_labels
+
+
+@pytest.fixture
+def photos(tmp_path):
+    return make_photos(tmp_path / "photos", 6)
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+@pytest.fixture(scope="module")
+def collection(tmp_path_factory):
+    """A folder large enough to interrupt, and what an undisturbed job makes of it."""
+    folder = tmp_path_factory.mktemp("collection")
+    segment_files(make_photos(folder / "photos", 400), folder / "out")
+    return folder / "photos", contents(folder / "out")
+
+
+def stop_after(count):
+    def progress(summary, outcome):
+        if summary.done == count:
+            raise KeyboardInterrupt
+
+    return progress
+
+
+@pytest.mark.parametrize(("interruption", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
+def test_the_same_job_finishes_after_a_signal(collection, out, interruption, status):
+    photos, expected = collection
+    job = start("segment", photos, "-o", out, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    wait_for_labels(out, 10)
+    job.send_signal(interruption)
+    _, errors = job.communicate()
+    assert (job.returncode, "Traceback" in errors) == (status, False)
+    written = contents(out)
+    assert written.pop("manifest.csv") != expected["manifest.csv"]
+    assert written.items() < expected.items()
+    segment_files(photos, out)
+    assert contents(out) == expected
+    assert not list(out.glob(".gpuseg/run-*"))
+
+
+def test_a_full_disk_stops_the_job_and_loses_nothing(photos, out, tmp_path, monkeypatch):
+    segment_files(photos, tmp_path / "whole")
+    calls = itertools.count()
+
+    def fsync(descriptor):
+        if next(calls) >= 3:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", fsync)
+        with pytest.raises(OSError, match="No space left"):
+            segment_files(photos, out)
+    assert len(contents(out)) == 3
+    segment_files(photos, out)
+    assert contents(out) == contents(tmp_path / "whole")
+
+
+def test_finished_work_is_not_repeated_after_an_interruption(photos, out):
+    with pytest.raises(KeyboardInterrupt):
+        segment_files(photos, out, progress=stop_after(4))
+    assert [row["status"] for row in manifest(out)] == ["done"] * 4 + ["pending"] * 2
+    assert counts(segment_files(photos, out)) == (2, 4, 0)
+
+
+def test_a_changed_input_is_redone_even_with_its_size_and_date(tmp_path, out):
+    photos = make_photos(tmp_path / "photos", ["a.bmp", "b.bmp"])
+    segment_files(photos, out, n_segments=4, preview=True)
+    before = (photos / "a.bmp").stat()
+    Image.fromarray(picture(99)).save(photos / "a.bmp")
+    os.utime(photos / "a.bmp", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert counts(segment_files(photos, out, n_segments=4)) == (1, 1, 0)
+    assert np.array_equal(read_labels(out / "a.bmp.labels.tif"), gpuseg.segment(picture(99), n_segments=4))
+    assert [path.name for path in out.glob("*.png")] == ["b.bmp.preview.png"]
+
+
+def test_touched_moved_or_copied_inputs_are_not_redone(photos, out, tmp_path):
+    segment_files(photos, out)
+    (photos / "0/0000.png").touch()
+    assert counts(segment_files(photos, out)) == (0, 6, 0)
+    assert counts(segment_files(moved := photos.rename(tmp_path / "moved"), out)) == (0, 6, 0)
+    assert counts(segment_files(shutil.copytree(moved, tmp_path / "copy"), out)) == (0, 6, 0)
+
+
+def test_a_deleted_output_is_made_again(photos, out):
+    segment_files(photos, out)
+    before = contents(out)
+    (out / "1/0001.png.labels.tif").unlink()
+    assert counts(segment_files(photos, out)) == (1, 5, 0)
+    assert contents(out) == before
+
+
+@pytest.mark.parametrize(
+    "other",
+    [{"n_segments": 3}, {"method": "hmnn"}, {"min_size": 9}, {"colorspace": "bands"}, {"select": "goodness"}],
+)
+def test_other_settings_are_refused(photos, out, other):
+    segment_files(photos, out)
+    before = contents(out)
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        segment_files(photos, out, **other)
+    assert contents(out) == before
+
+
+def test_the_same_settings_spelled_otherwise_are_not(photos, out):
+    segment_files(photos, out, method="hmnn", n_segments=3)
+    assert counts(segment_files(photos, out, method=gpuseg.HMNN(), n_segments=3, backend="numpy")) == (
+        0,
+        6,
+        0,
+    )
+    with pytest.raises(FileExistsError):
+        segment_files(photos, out, method=gpuseg.HMNN(k=gpuseg.HMNN().k + 1), n_segments=3)
+
+
+def test_an_interrupted_overwrite_leaves_no_old_result(photos, out, tmp_path):
+    segment_files(photos, out, n_segments=9, table=True)
+    with pytest.raises(KeyboardInterrupt):
+        segment_files(photos, out, n_segments=3, overwrite=True, progress=stop_after(2))
+    assert {read_labels(path).max() for path in out.glob("[012]/*")} == {3}
+    assert counts(segment_files(photos, out, n_segments=3, overwrite=True)) == (4, 2, 0)
+    segment_files(photos, tmp_path / "fresh", n_segments=3)
+    assert contents(out) == contents(tmp_path / "fresh")
+
+
+def test_another_folders_results_are_not_replaced(tmp_path, out):
+    make_photos(tmp_path, ["a/cat.bmp", "b/cat.bmp"])
+    segment_files(tmp_path / "a", out)
+    before = contents(out)
+    with pytest.raises(FileExistsError, match="was made from"):
+        segment_files(tmp_path / "b", out)
+    assert contents(out) == before
+
+
+def test_the_users_own_files_are_not_replaced(photos, out):
+    (out / "0").mkdir(parents=True)
+    (out / "0/0000.png.labels.tif").write_text("drawn by hand")
+    with pytest.raises(FileExistsError, match="no job in this folder made it"):
+        segment_files(photos, out)
+    (out / "manifest.csv").write_text("path,class\n")
+    with pytest.raises(FileExistsError, match="not gpuseg's manifest"):
+        segment_files(photos, out, overwrite=True)
+    assert contents(out) == {"0/0000.png.labels.tif": b"drawn by hand", "manifest.csv": b"path,class\n"}
+    (out / "manifest.csv").unlink()
+    segment_files(photos, out, overwrite=True)
+    assert read_labels(out / "0/0000.png.labels.tif").shape == (24, 32)
+
+
+def test_a_second_job_on_the_folder_is_turned_away(photos, out):
+    rivals = []
+
+    def progress(summary, outcome):
+        if summary.done == 1:
+            job = start("segment", photos, "-o", out, "-n", 2, "--overwrite")
+            rivals.append((job.communicate()[1], job.returncode))
+
+    assert counts(segment_files(photos, out, n_segments=5, progress=progress)) == (6, 0, 0)
+    assert rivals == [(f"gpuseg: another job is writing to {out}; wait for it or choose another folder\n", 1)]
+    assert {read_labels(path).max() for path in out.glob("*/*.tif")} == {5}
+
+
+def test_a_newer_or_damaged_ledger_is_named(photos, out):
+    segment_files(photos, out)
+    with closing(sqlite3.connect(out / ".gpuseg/ledger.sqlite")) as db:
+        db.execute("PRAGMA user_version = 2")
+    with pytest.raises(ValueError, match="newer release"):
+        segment_files(photos, out)
+    (out / ".gpuseg/ledger.sqlite").write_bytes(b"garbage" * 100)
+    with pytest.raises(ValueError, match="is damaged"):
+        segment_files(photos, out)
