@@ -33,6 +33,13 @@ def runs(*rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return starts, np.diff(starts, append=len(rows[0]))
 
 
+def _numbers(cuts: ArrayLike | None) -> np.ndarray:
+    numbers = np.ravel(np.asarray(cuts, np.float64))
+    if not numbers.size or np.isnan(numbers).any():
+        raise ValueError(f"name the cuts by one or more numbers, not {cuts!r}")
+    return numbers
+
+
 class Partitions:
     """A series of partitions of one image: a method's cuts, or the segmentations that people drew.
 
@@ -73,8 +80,8 @@ class Partitions:
         first, atoms = np.zeros(1, int), np.zeros(len(starts), np.int64)
         for row in columns:
             _, first, atoms = np.unique(atoms << 31 | row, return_index=True, return_inverse=True)
-        atoms = np.repeat(atoms.astype(np.int32), lengths).reshape(images[0].shape)
-        partitions = cls(atoms, columns[:, first], np.arange(len(images)))
+        painted = np.repeat(atoms.astype(np.int32), lengths).reshape(images[0].shape)
+        partitions = cls(painted, columns[:, first], np.arange(len(images)))
         if boundaries is not None:
             maps = [np.asarray(drawn, bool) for drawn in boundaries]
             if [drawn.shape for drawn in maps] != [image.shape for image in images]:
@@ -86,13 +93,13 @@ class Partitions:
     def from_hierarchy(
         cls, tree: Hierarchy, thresholds: ArrayLike | None = None, *, n_segments: ArrayLike | None = None
     ) -> "Partitions":
-        """The cuts of a hierarchy at a list of thresholds or of region counts. Its mask is one more region."""
+        """A hierarchy's cuts at a list of thresholds or of region counts. Its mask is one more region."""
         if (thresholds is None) == (n_segments is None):
             raise ValueError("give either thresholds or n_segments")
         if thresholds is not None:
-            applied = np.searchsorted(tree.altitudes.astype(np.float64), np.atleast_1d(thresholds), "right")
+            applied = np.searchsorted(tree.altitudes.astype(np.float64), _numbers(thresholds), "right")
         else:
-            applied = np.clip(tree.n_leaves - np.atleast_1d(np.asarray(n_segments)), 0, len(tree.merges))
+            applied = np.clip(tree.n_leaves - _numbers(n_segments), 0, len(tree.merges))
         applied, order = np.unique(applied, return_inverse=True)
         leaves = to_numpy(tree.leaves)
         if not tree.n_leaves:
@@ -113,7 +120,7 @@ class Partitions:
         The partition at t is the 8-connected components of `ucm2 <= t`, read at `[1::2, 1::2]`, and its
         boundary map is `ucm2[2::2, 2::2] >= t`.
         """
-        grid, levels = np.asarray(ucm2), np.atleast_1d(np.asarray(thresholds, np.float64))
+        grid, levels = np.asarray(ucm2), _numbers(thresholds)
         is_doubled = grid.ndim == 2 and all(length > 1 and length % 2 for length in grid.shape)
         if not is_doubled or np.isnan(grid).any() or (grid[1::2, 1::2] > levels.min()).any():
             raise ValueError("a ucm2 has shape (2H + 1, 2W + 1), no NaN, and 0 at its pixels, [1::2, 1::2]")
@@ -148,7 +155,7 @@ class Partitions:
         return self.tables[self.order[index]].take(self.atoms)
 
     def boundaries(self, index: int) -> np.ndarray:
-        """One partition's boundary map: where the 2×2 block down and to the right holds two labels or more."""
+        """One partition's boundary map: where the 2×2 block down and to the right holds several labels."""
         if self.drawn:
             return self.drawn(index)
         labels = np.pad(self.labels(index), (0, 1), mode="edge")

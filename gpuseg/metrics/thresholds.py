@@ -24,3 +24,11 @@ def common_thresholds(trees: Iterable[Hierarchy], n: int = 99) -> np.ndarray:
 def ucm2_thresholds(n: int = 99) -> np.ndarray:
     """The BSDS500 benchmark's thresholds for contour maps on 0..1: i / (n + 1)."""
     return np.arange(1, n + 1) / (n + 1)
+
+
+def common_counts(n: int = 99, most: int = 256) -> np.ndarray:
+    """Up to `n` different region counts, falling from `most` to 1, in ratios as even as can be."""
+    counts = [1]
+    while counts[-1] < most and (left := n - len(counts)):
+        counts.append(max(counts[-1] + 1, round(counts[-1] * (most / counts[-1]) ** (1 / left))))
+    return np.array(counts[::-1])

@@ -1,0 +1,169 @@
+"""The BSDS500 benchmark over a whole data set, one image at a time."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import gpuseg
+from gpuseg.io import read
+from gpuseg.metrics.boundaries import BoundaryScores, boundary_scores, compare_boundaries
+from gpuseg.metrics.files import Sample, read_partitions, read_ucm2
+from gpuseg.metrics.partitions import Partitions
+from gpuseg.metrics.regions import RegionScores, compare_regions, region_scores
+from gpuseg.metrics.thresholds import common_counts, common_thresholds, ucm2_thresholds
+from gpuseg.tree import Hierarchy
+
+FORMAT_VERSION = 1
+
+#: Wraps a pass over the samples, as `rich.progress.track(samples, description)` does.
+Track = Callable[[Sequence[Sample], str], Iterable[Sample]]
+
+
+def _silently(samples: Sequence[Sample], description: str) -> Iterable[Sample]:
+    return samples
+
+
+@dataclass(frozen=True)
+class Report:
+    """A method's scores on a data set."""
+
+    n_images: int
+    #: What `thresholds` are: "altitude", "level", "n_segments", "strength", or "place" among label images.
+    scale: str
+    thresholds: np.ndarray
+    regions: RegionScores
+    boundaries: BoundaryScores | None
+    #: The scores of a hierarchy's automatic cut alone.
+    automatic: "Report | None" = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report in the types of JSON."""
+
+        def plain(items: list[tuple[str, Any]]) -> dict[str, Any]:
+            return {key: value.tolist() if isinstance(value, np.ndarray) else value for key, value in items}
+
+        return {"format_version": FORMAT_VERSION, **dataclasses.asdict(self, dict_factory=plain)}
+
+
+def evaluate(
+    samples: Sequence[Sample],
+    method: Any = "perceptual",
+    *,
+    n_thresholds: int = 99,
+    boundaries: bool = False,
+    track: Track = _silently,
+    **options: Any,
+) -> Report:
+    """Score a method's hierarchies, and their automatic cuts, against ground truth.
+
+    Parameters
+    ----------
+    samples : sequence of Sample
+        From `find_samples`.
+    method : str, method or function
+        As in `gpuseg.segment`; or your own function from an image's pixels to a `Hierarchy`.
+    n_thresholds : int
+        How many cuts of each hierarchy to score. `hmnn` is cut at every level instead.
+    boundaries : bool
+        Score the boundaries too, which takes some fifty times as long.
+    track : function, optional
+        For a progress bar, `rich.progress.track`.
+    **options
+        For `gpuseg.hierarchy`, such as `min_size` or `backend`.
+
+    Examples
+    --------
+    >>> evaluate(find_samples("BSDS500/data", "test"), "hmnn").regions.covering.ods  # doctest: +SKIP
+    """
+    reading = {key: options.pop(key) for key in ("colorspace", "channel_axis", "spacing") if key in options}
+
+    def trees(description: str) -> Iterator[Hierarchy]:
+        images = (read(sample.image, **reading) for sample in track(samples, description))
+        if callable(method):
+            yield from (method(image.pixels, **options) for image in images)
+            return
+        for index, tree in enumerate(
+            gpuseg.hierarchy_stream(images, method=method, errors="yield", **options)
+        ):
+            if isinstance(tree, Exception):
+                raise ValueError(f"{samples[index].image}: {tree}") from tree
+            yield tree
+
+    name, thresholds = getattr(method, "name", method), None
+    if name == "hmnn":
+        scale = "level"
+    elif name == "pseg":  # its altitudes are running maxima, whose long ties hide most of its cuts
+        scale, thresholds = "n_segments", common_counts(n_thresholds)
+    else:  # building each tree twice costs less than scoring it, and keeps memory flat
+        scale, thresholds = "altitude", common_thresholds(trees("Finding thresholds"), n_thresholds)
+
+    def cuts(tree: Hierarchy) -> Partitions:
+        if scale == "n_segments":
+            return Partitions.from_hierarchy(tree, n_segments=thresholds)
+        levels = np.arange(tree.altitudes.max(initial=0) + 1) if thresholds is None else thresholds
+        return Partitions.from_hierarchy(tree, levels)
+
+    series, automatic = _Tally(boundaries), _Tally(boundaries)
+    for tree, sample in zip(trees("Scoring"), samples, strict=True):
+        truth = read_partitions(sample.truth)
+        series.add(sample, cuts(tree), truth)
+        automatic.add(sample, Partitions.from_hierarchy(tree, n_segments=tree.n_auto), truth)
+    return dataclasses.replace(series.report(scale, thresholds), automatic=automatic.report("place"))
+
+
+def evaluate_labels(
+    samples: Sequence[Sample],
+    segment: Callable[[Sample], Sequence[Any]] | None = None,
+    *,
+    boundaries: bool = False,
+    track: Track = _silently,
+) -> Report:
+    """Score another tool's label images: each sample's `result`, or the list that `segment(sample)` returns.
+
+    The other arguments are those of `evaluate`.
+    """
+    tally = _Tally(boundaries)
+    for sample in track(samples, "Scoring"):
+        found = Partitions.from_labels(segment(sample)) if segment else read_partitions(_result(sample))
+        tally.add(sample, found, read_partitions(sample.truth))
+    return tally.report("place")
+
+
+def evaluate_ucm2(
+    samples: Sequence[Sample], *, n_thresholds: int = 99, boundaries: bool = False, track: Track = _silently
+) -> Report:
+    """Score the contour map that is each sample's `result`. The arguments are those of `evaluate`."""
+    tally, thresholds = _Tally(boundaries), ucm2_thresholds(n_thresholds)
+    for sample in track(samples, "Scoring"):
+        tally.add(sample, read_ucm2(_result(sample), thresholds), read_partitions(sample.truth))
+    return tally.report("strength", thresholds)
+
+
+def _result(sample: Sample) -> Any:
+    if sample.result is None:
+        raise ValueError("these samples have no results to score; pass results=FOLDER to find_samples")
+    return sample.result
+
+
+class _Tally:
+    def __init__(self, boundaries: bool) -> None:
+        self.regions: list[Any] = []
+        self.boundaries: list[np.ndarray] | None = [] if boundaries else None
+
+    def add(self, sample: Sample, found: Partitions, truth: Partitions) -> None:
+        try:
+            self.regions.append(compare_regions(found, truth))
+            if self.boundaries is not None:
+                self.boundaries.append(compare_boundaries(found, truth))
+        except ValueError as error:
+            raise ValueError(f"{sample.result or sample.image} against {sample.truth}: {error}") from None
+
+    def report(self, scale: str, thresholds: np.ndarray | None = None) -> Report:
+        regions = region_scores(self.regions)
+        if thresholds is None:
+            thresholds = np.arange(len(regions.n_regions))
+        boundaries = boundary_scores(self.boundaries) if self.boundaries else None
+        return Report(len(self.regions), scale, thresholds, regions, boundaries)
