@@ -1,8 +1,49 @@
 """Hierarchical image segmentation with no training, on NVIDIA GPUs and CPUs."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from gpuseg.api import hierarchy, hierarchy_batch, hierarchy_stream, segment, segment_batch, segment_stream
+from gpuseg.methods import HMNN, PSEG, Perceptual
 from gpuseg.raster import Raster
+from gpuseg.si_se import GoodnessCurve, goodness, goodness_curve, goodness_curve_batch
+from gpuseg.tables import RegionTable, region_table, region_table_batch
 from gpuseg.tree import Hierarchy
+
+if TYPE_CHECKING:
+    from gpuseg.jobs import segment_files
+    from gpuseg.treefile import load
 
 __version__ = "0.1.0"
 
-__all__ = ["Hierarchy", "Raster"]
+__all__ = [
+    "HMNN",
+    "PSEG",
+    "GoodnessCurve",
+    "Hierarchy",
+    "Perceptual",
+    "Raster",
+    "RegionTable",
+    "goodness",
+    "goodness_curve",
+    "goodness_curve_batch",
+    "hierarchy",
+    "hierarchy_batch",
+    "hierarchy_stream",
+    "load",
+    "region_table",
+    "region_table_batch",
+    "segment",
+    "segment_batch",
+    "segment_files",
+    "segment_stream",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """The parts that import Pillow, tifffile or SciPy load at first use."""
+    if name in ("explorer", "io", "jobs", "metrics", "pictures"):
+        return importlib.import_module(f"gpuseg.{name}")
+    if home := {"load": "treefile", "segment_files": "jobs"}.get(name):
+        return getattr(importlib.import_module(f"gpuseg.{home}"), name)
+    raise AttributeError(f"module 'gpuseg' has no attribute {name!r}")

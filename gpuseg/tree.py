@@ -1,31 +1,121 @@
 """The hierarchy of one image, and its cuts."""
 
+import functools
+import os
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from gpuseg import arrays
+from gpuseg.cuts import Cut, merges_for_count, merges_up_to
+
 
 class Hierarchy:
+    """All the levels of detail of one image. Build it once with `gpuseg.hierarchy`, and cut it often.
+
+    Attributes
+    ----------
+    leaves : (..., H, W) int32 array
+        The finest regions, 1..n in raster order and 0 where masked, in the image's kind of array.
+    merges : (m, 2) int32 ndarray
+        Numbered as in SciPy: leaf label i is node i - 1, and row j makes node n + j. There are n - 1 rows,
+        less one for each further piece of a mask.
+    altitudes : (m,) float32 ndarray
+        Of each merge; they never decrease.
+    method : str
+        The name of the method that built it.
+
+    Examples
+    --------
+    >>> import numpy as np, gpuseg
+    >>> tree = gpuseg.hierarchy(np.array([[0, 0, 90, 90, 99, 99]], np.uint8))
+    >>> tree.cut(n_segments=2)
+    array([[1, 1, 2, 2, 2, 2]], dtype=int32)
+    """
+
     def __init__(
-        self, leaves: Any, merges: np.ndarray, altitudes: np.ndarray, *, method: str = "", n_auto: int = 1
+        self,
+        leaves: Any,
+        merges: np.ndarray,
+        altitudes: np.ndarray,
+        *,
+        method: str = "",
+        n_auto: int | Callable[[], int] = 1,
     ) -> None:
-        self.leaves, self.merges, self.altitudes = leaves, np.asarray(merges), np.asarray(altitudes)
-        self.method, self.n_auto = method, n_auto
-        self.n_leaves = int(leaves.max())
+        self.leaves, self.method, self._n_auto = leaves, method, n_auto
+        self.merges = np.array(merges, np.int32).reshape(-1, 2)
+        self.altitudes = np.array(altitudes, np.float32)
+
+    @functools.cached_property
+    def n_leaves(self) -> int:
+        return int(self.leaves.max())
+
+    @property
+    def n_auto(self) -> int:
+        """The number of regions in the method's automatic cut."""
+        if callable(self._n_auto):
+            self._n_auto = self._n_auto()
+        return self._n_auto
+
+    def cut(self, n_segments: int | None = None, *, threshold: float | None = None) -> Any:
+        """The label image at one level of detail; with no argument, the automatic one.
+
+        Parameters
+        ----------
+        n_segments : int, optional
+            Exactly this many regions, clamped to what exists: at most the leaves, at least the mask's pieces.
+        threshold : float, optional
+            Applies every merge of altitude <= `threshold`.
+        """
+        return arrays.look_up(self.leaf_regions(n_segments, threshold=threshold), self.leaves)
 
     def leaf_regions(self, n_segments: int | None = None, *, threshold: float | None = None) -> np.ndarray:
         """The lookup table from leaf label to region label of a cut: int32, `n_leaves + 1` long."""
+        Cut(n_segments, threshold)
         n = self.n_leaves
         if threshold is not None:
-            applied = int(np.searchsorted(self.altitudes.astype(np.float64), threshold, side="right"))
+            applied = merges_up_to(threshold, self.altitudes)
         else:
-            applied = min(max(n - (n_segments or self.n_auto), 0), len(self.merges))
+            applied = int(merges_for_count(n_segments or self.n_auto, n, len(self.merges)))
         top = np.arange(n + applied)
         top[self.merges[:applied]] = np.arange(n, n + applied)[:, None]
         while not np.array_equal(higher := top[top], top):
             top = higher
-        _, first, inverse = np.unique(top[:n], return_index=True, return_inverse=True)
-        return np.concatenate([[0], np.argsort(np.argsort(first))[inverse] + 1]).astype(np.int32)
+        first_leaf = np.full(n + applied, n)
+        np.minimum.at(first_leaf, top[:n], np.arange(n))
+        first_leaf = first_leaf[top[:n]]
+        return np.append(0, np.cumsum(first_leaf == np.arange(n))[first_leaf]).astype(np.int32)
 
-    def cut(self, n_segments: int | None = None, *, threshold: float | None = None) -> Any:
-        return self.leaf_regions(n_segments, threshold=threshold)[self.leaves]
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes one compact file, which `gpuseg.load` opens."""
+        from gpuseg import treefile
+
+        treefile.save(self, path)
+
+    def to_linkage(self) -> np.ndarray:
+        """The (n - 1, 4) linkage matrix of `scipy.cluster.hierarchy`."""
+        from gpuseg import exports
+
+        return exports.linkage(self)
+
+    def to_parents(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each node's parent and altitude, as Higra takes them."""
+        from gpuseg import exports
+
+        return exports.parents(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_n_auto": self.n_auto}
+
+    def __repr__(self) -> str:
+        facts = [
+            " × ".join(map(str, self.leaves.shape)),
+            f"{self.n_leaves:,} leaves",
+            f"{len(self.merges):,} merges",
+        ]
+        if len(self.merges):
+            facts.append(f"altitudes {self.altitudes[0]:.3g} to {self.altitudes[-1]:.3g}")
+        if not callable(self._n_auto):
+            facts.append(f"{self._n_auto:,} regions in the automatic cut")
+        return f"<Hierarchy{' by ' + self.method if self.method else ''}: {', '.join(facts)}>"

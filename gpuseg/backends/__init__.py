@@ -1,0 +1,79 @@
+"""Choosing a backend. Nothing is probed or compiled until one is asked for."""
+
+import os
+import shutil
+import threading
+import warnings
+from pathlib import Path
+
+from gpuseg.backends.operations import Backend
+
+NAMES = ("cuda", "cpu", "numpy")
+
+_opened: dict[str, Backend | RuntimeError] = {}
+_lock = threading.RLock()
+
+
+def _open(name: str) -> Backend | RuntimeError:
+    """The backend, or why it does not work here. Either is remembered."""
+    with _lock:
+        if name not in _opened:
+            try:
+                _opened[name] = _first_that_works() if name == "auto" else _create(name)
+            except RuntimeError as error:
+                _opened[name] = error
+        return _opened[name]
+
+
+def _create(name: str) -> Backend:
+    from gpuseg.backends import cpu, cuda, host
+
+    return (
+        cuda.CudaBackend() if name == "cuda" else cpu.CpuBackend() if name == "cpu" else host.NumpyBackend()
+    )
+
+
+def _has_nvidia_driver() -> bool:
+    return Path("/proc/driver/nvidia").exists() or shutil.which("nvidia-smi") is not None
+
+
+def _first_that_works() -> Backend:
+    causes = []
+    # Without a driver, importing CuPy to hear so would double a short command's time.
+    for name in NAMES if _has_nvidia_driver() else NAMES[1:]:
+        backend = _open(name)
+        if not isinstance(backend, RuntimeError):
+            if causes:
+                warnings.warn(
+                    f"gpuseg is using the {name} backend, because {'; '.join(causes)}", RuntimeWarning, 2
+                )
+            return backend
+        causes.append(f"{name} does not work: {backend}")
+    raise RuntimeError("; ".join(causes))
+
+
+def resolve(name: str | None = None) -> Backend:
+    """The backend of this name; by default that of `GPUSEG_BACKEND`, or else "auto".
+
+    "auto" takes the first of cuda, cpu and numpy that works. A backend asked for by name never falls back:
+    it raises `RuntimeError` with the cause.
+    """
+    chosen = (os.environ.get("GPUSEG_BACKEND") or "auto") if name is None else name
+    if chosen not in ("auto", *NAMES):
+        where = "GPUSEG_BACKEND" if name is None else "backend"
+        raise ValueError(f'{where} must be "auto", "cuda", "cpu" or "numpy", not {chosen!r}')
+    backend = _open(chosen)
+    if isinstance(backend, RuntimeError):
+        raise RuntimeError(
+            f'the {chosen} backend does not work here: {backend}; backend="auto" takes one that does'
+        )
+    return backend
+
+
+def report() -> dict[str, tuple[bool, str]]:
+    """For each backend: whether it works here, and what it runs on or why it does not."""
+    opened = {name: _open(name) for name in NAMES}
+    return {
+        name: (False, str(backend)) if isinstance(backend, RuntimeError) else (True, backend.detail)
+        for name, backend in opened.items()
+    }

@@ -1,0 +1,169 @@
+"""A batch of images on the device, and its levels and colours."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gpuseg import arrays, inputs
+from gpuseg.backends import constants, scaling
+from gpuseg.backends.runtime import Buffer, Runtime, dtype_of, struct
+from gpuseg.raster import Raster
+
+# As `ElementType` in kernels/ingest.cu.
+_TYPES = {np.dtype(code): number for number, code in enumerate("? u1 i1 u2 i2 u4 i4 u8 i8 f2 f4 f8".split())}
+_I64_MAX = 2**63 - 1
+
+
+def starts_of(counts: Any) -> np.ndarray:
+    """Where each of some consecutive stretches begins, and where the last one ends."""
+    starts = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=starts[1:])
+    return starts
+
+
+def direction_set(directions: list[int]) -> int:
+    return sum(1 << direction for direction in directions)
+
+
+class Batch:
+    def __init__(self, runtime: Runtime, rasters: Sequence[Raster]) -> None:
+        self.runtime, self.rasters = runtime, rasters
+        first = rasters[0]
+        self.count, self.bands = len(rasters), first.shape[-1]
+        self.is_volume, self.is_colour = len(first.shape) == 4, first.colorspace in ("rgb", "lab")
+        self.sharpness = inputs.sharpness_of(first)
+        self.shapes = [raster.shape[:-1] for raster in rasters]
+        self.sizes = [math.prod(shape) for shape in self.shapes]
+        self.starts = starts_of(self.sizes)
+        self.pixels = int(self.starts[-1])
+
+        images, self.tiles = [], 0
+        for start, shape in zip(self.starts.tolist(), self.shapes, strict=False):
+            depth, height, width = (1, *shape)[-3:]
+            images.append((start, depth, height, width, self.tiles))
+            self.tiles += depth * -(-height // runtime.tile[0]) * -(-width // runtime.tile[1])
+        valid = runtime.empty("u8", self.pixels)
+        self.struct = struct(
+            "Batch",
+            images=runtime.upload("Image", images),
+            valid=valid,
+            count=self.count,
+            pixels=self.pixels,
+            tiles=self.tiles,
+            bands=self.bands,
+            is_colour=self.is_colour,
+        )
+        self._exposed: list[Any] = []
+        self.sources = self.expose([raster.pixels for raster in rasters])
+        self.on_tiles("read_masks", self.expose([raster.mask for raster in rasters]), valid)
+
+    def on_tiles(self, kernel: str, *arguments: Any) -> None:
+        self.runtime.launch(kernel, self.tiles, self.struct, *arguments)
+
+    def on_pixels(self, kernel: str, *arguments: Any) -> None:
+        self.runtime.launch_over(kernel, self.pixels, self.struct, *arguments)
+
+    def planes(self, type_name: str, count: int = 1) -> Buffer:
+        return self.runtime.empty(type_name, count * self.pixels)
+
+    def earlier(self, diagonals: bool = False) -> list[int]:
+        return constants.earlier_directions(self.is_volume, diagonals)
+
+    def expose(self, images: Sequence[Any]) -> Buffer:
+        """The `Source` of each array, which is None or has the images' dimensions and perhaps bands."""
+        places, keep_alive = self.runtime.expose([image for image in images if image is not None])
+        self._exposed.append(keep_alive)
+        rows, remaining = [], iter(places)
+        for image in images:
+            if image is None:
+                rows.append((0,) * 6)
+                continue
+            address, strides = next(remaining)
+            rows.append((address, *(*(() if self.is_volume else (0,)), *strides, 0)[:4], _TYPES[image.dtype]))
+        return self.runtime.upload("Source", rows)
+
+    def split(self, labels: Buffer) -> list[Any]:
+        """An output plane as one array for each image, on the device if the images came from it."""
+        flat = self.runtime.deliver(labels, to_host=arrays.device_of(self.rasters[0].pixels) is None)
+        spans = zip(self.starts.tolist(), self.sizes, self.shapes, strict=False)
+        return [flat[start : start + size].reshape(shape) for start, size, shape in spans]
+
+    @functools.cached_property
+    def _mappings(self) -> list[tuple[scaling.Mapping, scaling.Mapping]]:
+        needed = [scaling.needs_survey(raster) for raster in self.rasters]
+        rows = self._survey() if any(needed) else []
+        return [
+            scaling.choose_mappings(r, rows[i] if needed[i] else None) for i, r in enumerate(self.rasters)
+        ]
+
+    def _survey(self) -> list[scaling.Survey]:
+        runtime = self.runtime
+        blank = np.zeros(self.count * self.bands, dtype_of("Survey"))
+        blank["least"], blank["most"] = 0x7FF << 52, ~(0x7FF << 52)  # the keys of +inf and -inf
+        surveys = runtime.upload("Survey", blank)
+        self.on_tiles("survey_extremes", self.sources, surveys)
+        if any(raster.dtype.kind in "iu" for raster in self.rasters) or not self.is_colour:
+            picks = runtime.empty("int", self.count * constants.SAMPLES)
+            runtime.launch_over("pick_samples", picks.size, self.struct, picks)
+            runtime.launch("survey_samples", surveys.size, self.struct, self.sources, picks, surveys)
+        found = runtime.download(surveys).reshape(self.count, self.bands)
+        keys = np.stack([found[name] for name in ("least", "most", "low", "high", "noise")], axis=1)
+        values = (keys ^ (keys >> 63 & _I64_MAX)).view(np.float64)
+        finite, eight_bit = ~found["not_finite"].any(axis=1), ~found["not_eight_bit"].any(axis=1)
+        return [
+            scaling.Survey(*values[i], finite=finite[i], on_eight_bit_steps=eight_bit[i])
+            for i in range(self.count)
+        ]  # type: ignore[misc]
+
+    @functools.cached_property
+    def levels(self) -> Buffer:
+        return self._read_levels([mapping for mapping, _ in self._mappings])
+
+    @functools.cached_property
+    def grey_levels(self) -> Buffer:
+        """The levels that pseg and Si·Se measure, of which one is `units` grey levels."""
+        if all(mapping is grey for mapping, grey in self._mappings):
+            return self.levels
+        return self._read_levels([grey for _, grey in self._mappings])
+
+    @property
+    def units(self) -> list[float]:
+        return [grey.unit for _, grey in self._mappings]
+
+    def _read_levels(self, mappings: list[scaling.Mapping]) -> Buffer:
+        table = np.zeros((self.count, self.bands), dtype_of("Mapping"))
+        centres, gains, stretched = table["centre"], table["gain"], table["stretched"]
+        for i, mapping in enumerate(mappings):
+            centres[i], gains[i], stretched[i] = mapping.centre, mapping.gain, mapping.stretched
+        planes = self.planes("u16", self.bands)
+        self.on_tiles("read_levels", self.sources, self.runtime.upload("Mapping", table), planes)
+        if any(raster.mask is not None for raster in self.rasters):
+            donors = self.planes("int")
+            self.on_pixels("start_donors", donors)
+            for axis, direction in enumerate(
+                constants.with_opposites(self.earlier())[len(self.earlier()) :], 1
+            ):
+                lines = max(size // shape[-axis] for size, shape in zip(self.sizes, self.shapes, strict=True))
+                parts = self.runtime.parts(self.count, 4 * lines)
+                self.runtime.launch(
+                    "spread_donors", self.count * parts, self.struct, parts, direction, donors
+                )
+            self.on_pixels("fill_masked", donors, planes)
+        return planes
+
+
+def colours(batch: Batch) -> Buffer:
+    """CIELAB for colour images; about 0..100 for each band of others."""
+    planes = batch.planes("float", batch.bands)
+    colorspace = batch.rasters[0].colorspace
+    if colorspace == "rgb":
+        batch.on_pixels(
+            "srgb_to_lab", batch.levels, batch.runtime.upload("float", constants.srgb_to_linear()), planes
+        )
+    else:
+        zero, scale = constants.LAB_SCALE if colorspace == "lab" else constants.STRETCHED_SCALE
+        batch.on_pixels("scale_levels", batch.levels, zero, scale, planes)
+    return planes

@@ -1,0 +1,157 @@
+"""Hierarchies on the device: putting their joins in order, and cutting them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gpuseg.backends.compiled.batch import starts_of
+from gpuseg.backends.compiled.graph import Graph
+from gpuseg.backends.compiled.partition import Partition, number_components
+from gpuseg.backends.runtime import Buffer, dtype_of, struct
+
+INT_LIMIT = 2**31 - 1
+
+
+class Forest:
+    """With `by_stage`, a join's altitude is its stage and not its height."""
+
+    def __init__(self, leaves: Partition, joins: Buffer, starts: np.ndarray, by_stage: bool = False) -> None:
+        self.leaves, self.joins, self.starts, self.by_stage = leaves, joins, starts, by_stage
+        self.runtime, self.images, self.total = leaves.batch.runtime, leaves.batch.count, int(starts[-1])
+        self.device_starts = self.runtime.upload("int", starts)
+        self.struct = struct(
+            "Forest",
+            joins=joins,
+            join_starts=self.device_starts,
+            leaf_starts=leaves.device_starts,
+            images=self.images,
+            count=self.total,
+        )
+
+    @classmethod
+    def from_graph(
+        cls, graph: Graph, leaves: Partition, order: Sequence[str], by_stage: bool = False
+    ) -> "Forest":
+        """The joins that a graph has recorded, sorted by the fields in `order`, the last deciding first."""
+        runtime, states = graph.runtime, graph.states()
+        starts = starts_of(states["joins"])
+        forest = cls(leaves, runtime.empty("Join", starts[-1]), starts, by_stage)
+        graph.most_edges = int(states["joins"].max())
+        graph.on_teams("pack_joins", forest.device_starts, forest.joins)
+        if not order:
+            return forest
+        leaf_bits = int(leaves.counts.max()).bit_length()
+        widths = {
+            "a": leaf_bits,
+            "b": leaf_bits,
+            "stage": int(states["round"].max()).bit_length(),
+            "height": 31,
+        }
+        pending = [(field, widths[field]) for field in order] + [("image", (forest.images - 1).bit_length())]
+        position_bits = forest.total.bit_length()
+        while pending:  # each pass sorts by as many fields as fit in 64 bits
+            layout, used = dict.fromkeys([*widths, "image"], -1), position_bits
+            while pending and used + pending[0][1] < 64:
+                field, width = pending.pop(0)
+                layout[field], used = used, used + width
+            keys, joins = runtime.empty("u64", forest.total), runtime.empty("Join", forest.total)
+            forest.on_joins("key_joins", struct("KeyLayout", **layout), keys)
+            runtime.sort(keys)
+            forest.on_joins("reorder_joins", keys, position_bits, joins)
+            forest = cls(leaves, joins, starts, by_stage)
+        return forest
+
+    def on_joins(self, kernel: str, *arguments: Any) -> None:
+        self.runtime.launch_over(kernel, self.total, self.struct, *arguments)
+
+    @property
+    def merge_counts(self) -> np.ndarray:
+        return self.starts[1:] - self.starts[:-1]
+
+    def _per_image(self, rows: np.ndarray) -> list[np.ndarray]:
+        return [rows[start:end] for start, end in zip(self.starts[:-1], self.starts[1:], strict=True)]
+
+    def altitudes(self) -> list[np.ndarray]:
+        altitudes = self.runtime.empty("float", self.total)
+        self.on_joins("read_altitudes", self.by_stage, altitudes)
+        return self._per_image(self.runtime.download(altitudes))
+
+    def numbered_merges(self) -> Buffer:
+        runtime = self.runtime
+        merges, parent, nodes = (
+            runtime.empty("int", 2 * self.total),
+            *(runtime.indices(self.leaves.total) for _ in "ab"),
+        )
+        runtime.launch("number_merges", self.images, self.struct, parent, nodes, merges)
+        return merges
+
+    def merges(self) -> list[np.ndarray]:
+        return self._per_image(self.runtime.download(self.numbered_merges()).reshape(-1, 2))
+
+    def _apply(self, applied: np.ndarray, taken: Buffer | None = None) -> Buffer:
+        parent, parts = (
+            self.runtime.indices(self.leaves.total),
+            self.runtime.parts(self.images, applied.max()),
+        )
+        counts = self.runtime.upload("int", applied)
+        self.runtime.launch("apply_joins", self.images * parts, self.struct, counts, parts, parent, taken)
+        return parent
+
+    def paint(self, applied: np.ndarray) -> list[Any]:
+        table = self._apply(applied)
+        return self.leaves.paint(table, number_components(self.runtime, table, self.leaves.device_starts))
+
+    def above(self, applied: np.ndarray) -> "Forest":
+        if not applied.any():
+            return self
+        taken = self.runtime.filled("int", self.total + 1)
+        return self._contract(self._apply(applied, taken), taken)
+
+    def without_small(self, min_size: int) -> "Forest":
+        if min_size <= 1:
+            return self
+        return self._contract(*self._take_earliest(self.leaves.count_pixels()[0], min(min_size, INT_LIMIT)))
+
+    def without_cycles(self) -> "Forest":
+        """Drops each join whose leaves the earlier ones have already brought together."""
+        runtime, (_, taken) = self.runtime, self._take_earliest(None, 0)
+        runtime.prefix_sum(taken)
+        starts = runtime.download(runtime.take(taken, self.device_starts))
+        joins = runtime.empty("Join", starts[-1])
+        self.on_joins("filter_joins", taken, None, joins)
+        return Forest(self.leaves, joins, starts, self.by_stage)
+
+    def _take_earliest(self, sizes: Buffer | None, min_size: int) -> tuple[Buffer, Buffer]:
+        runtime, leaves = self.runtime, self.leaves.total
+        parent, taken = runtime.indices(leaves), runtime.filled("int", self.total + 1)
+        picks = runtime.filled("int", leaves, INT_LIMIT)
+        while True:
+            progress = runtime.filled("int", 1)
+            self.on_joins("pick_joins", parent, sizes, min_size, picks)
+            runtime.launch_over("take_picks", leaves, self.struct, leaves, picks, parent, taken, progress)
+            if not runtime.download(progress)[0]:
+                return parent, taken
+            runtime.launch_over("settle_picks", leaves, leaves, parent, sizes)
+
+    def _contract(self, table: Buffer, taken: Buffer) -> "Forest":
+        """The forest whose leaves are the components that the `taken` joins have made in `table`."""
+        runtime, batch = self.runtime, self.leaves.batch
+        labels, starts = batch.planes("int"), number_components(runtime, table, self.leaves.device_starts)
+        runtime.launch_over("relabel", batch.pixels, self.leaves.labels, batch.pixels, table, labels)
+        leaves = Partition(batch, labels, starts)
+        join_starts = self.starts - (self.leaves.starts - leaves.starts)
+        joins = runtime.empty("Join", join_starts[-1])
+        runtime.prefix_sum(taken)
+        self.on_joins("filter_joins", taken, table, joins)
+        return Forest(leaves, joins, join_starts, self.by_stage)
+
+
+def forest_of(leaves: Partition, joins: Sequence[np.ndarray] | None = None) -> Forest:
+    joins = joins or [np.empty((0, 2), int)] * leaves.batch.count
+    pairs = np.concatenate([pairs + start for pairs, start in zip(joins, leaves.starts, strict=False)])
+    table = np.zeros(len(pairs), dtype_of("Join"))
+    table["a"], table["b"] = pairs.T
+    return Forest(
+        leaves, leaves.batch.runtime.upload("Join", table), starts_of([len(pairs) for pairs in joins])
+    )

@@ -1,0 +1,67 @@
+"""The graph of neighbouring regions, on the device."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuseg.backends.compiled.batch import direction_set, starts_of
+from gpuseg.backends.compiled.partition import Partition
+from gpuseg.backends.runtime import Buffer, dtype_of, struct
+
+SPARE_EDGES = 16  # keeps even an empty image's hash table wider than a first probe's reach
+
+
+class Graph:
+    def __init__(
+        self,
+        regions: Partition,
+        *,
+        diagonals: bool = False,
+        cues: Buffer | None = None,
+        add_both: bool = False,
+    ) -> None:
+        batch = regions.batch
+        self.runtime = runtime = batch.runtime
+        self.images = batch.count
+        earlier = direction_set(batch.earlier(diagonals))
+        bounds = runtime.filled("i64", batch.count)
+        batch.on_tiles("bound_edges", regions.labels, earlier, bounds)
+        capacities = runtime.download(bounds) + SPARE_EDGES
+        first_edges = starts_of(capacities)
+        self.capacity = capacity = int(first_edges[-1])
+        if capacity >= 2**30:
+            raise MemoryError(
+                f"the image's regions have about {capacity:,} edges, over 2^30; split it into tiles"
+            )
+        #: No image has more edges than this.
+        self.most_edges = int(capacities.max())
+
+        states = np.zeros(batch.count, dtype_of("GraphState"))
+        states["first_region"], states["regions"] = regions.starts[:-1], regions.counts
+        states["first_edge"], states["capacity"], states["slack"] = first_edges[:-1], capacities, 1
+        self._states = runtime.upload("GraphState", states)
+        self.struct = struct(
+            "Graph",
+            states=self._states,
+            edges=runtime.empty("Edge", 2 * capacity),
+            touched=runtime.empty("Edge", capacity),
+            boundaries=runtime.filled("Boundary", 2 * capacity),
+            slots=runtime.empty("int", 2 * capacity),
+            joins=runtime.empty("Join", capacity),
+            successor=runtime.indices(regions.total),
+            images=batch.count,
+            capacity=capacity,
+        )
+        batch.on_tiles("hash_boundaries", self.struct, regions.labels, earlier, cues, add_both)
+        self.on_teams("collect_edges")
+
+    def on_teams(self, kernel: str, *arguments: Any) -> None:
+        """Launches a kernel whose parameters begin with the graph and the blocks for each image."""
+        parts = self.runtime.parts(self.images, self.most_edges)
+        self.runtime.launch(kernel, self.images * parts, self.struct, parts, *arguments)
+
+    def states(self) -> np.ndarray:
+        """Each image's counts. This waits for the device."""
+        states = self.runtime.download(self._states)
+        self.most_edges = int(states["edges"].max())
+        return states

@@ -1,0 +1,103 @@
+"""hmnn's operations."""
+
+from typing import Any
+
+from gpuseg.backends import constants
+from gpuseg.backends.compiled.batch import Batch
+from gpuseg.backends.compiled.forest import Forest
+from gpuseg.backends.compiled.graph import Graph
+from gpuseg.backends.compiled.partition import Partition, link_pixels, number_components
+from gpuseg.backends.runtime import Buffer, struct
+
+SMALL = 16  # as in kernels/medians.cu
+
+
+def natural_segments(batch: Batch, colours: Buffer, k: int) -> Partition:
+    earlier = batch.earlier(diagonals=True)
+    distances, choices = batch.planes("float", len(earlier)), batch.planes("u32")
+    for index, direction in enumerate(earlier):
+        scale = constants.step_scale(direction, batch.sharpness)
+        plane = distances.view(index * batch.pixels, batch.pixels)
+        batch.on_tiles("neighbour_distances", colours, direction, scale, plane)
+    batch.on_tiles("choose_nearest", distances, earlier[0], k, choices)
+    return link_pixels(batch, choices, diagonals=True, mutual=True)
+
+
+class SegmentGraph:
+    def __init__(self, colours: Buffer, leaves: Partition) -> None:
+        self._leaves, self._batch, self._runtime = leaves, leaves.batch, leaves.batch.runtime
+        self._graph = Graph(leaves, diagonals=True)
+        self._count, self._starts = leaves.total, leaves.device_starts
+        self._changed: Buffer | None = None
+        self._segments = self._new_segments(leaves.groups.values["starts"], leaves.areas())
+        self._batch.on_pixels("group_colours", leaves.groups, colours, self._segments)
+        del leaves.groups  # the keys now hold all that is needed of it
+
+    def _new_segments(self, starts: Buffer, sizes: Buffer) -> Any:
+        runtime, batch = self._runtime, self._batch
+        keys = runtime.empty("int", batch.bands * batch.pixels + SMALL)
+        return struct(
+            "Segments",
+            keys=keys,
+            starts=starts,
+            sizes=sizes,
+            medians=runtime.empty("float", self._count * batch.bands),
+        )
+
+    def _large_list(self) -> tuple[Buffer, int]:
+        """An empty list for the segments that blocks take, and enough blocks for it."""
+        most = min(self._count, self._batch.pixels // SMALL)
+        large = self._runtime.empty("int", most + 1)
+        self._runtime.launch("fill_words", 1, large, 1, 0)
+        return large, most * self._batch.bands
+
+    def has_edges(self) -> bool:
+        states = self._graph.states()
+        self._count = int(states["regions"].sum())
+        return self._graph.most_edges > 0
+
+    def measure_distances(self) -> None:
+        runtime, batch, (large, blocks) = self._runtime, self._batch.struct, self._large_list()
+        runtime.launch_over(
+            "small_medians", self._count, batch, self._segments, self._count, self._changed, large
+        )
+        runtime.launch("large_medians", blocks, batch, self._segments, large)
+        self._graph.on_teams("measure_edges", batch, self._segments.values["medians"])
+
+    def kth_nearest(self, k: int, ignoring: Buffer | None = None) -> Buffer | None:
+        limits = None
+        for _ in range(k):
+            previous, limits = limits, self._runtime.filled("u64", self._count, -1)
+            self._graph.on_teams("next_nearest", previous, ignoring, limits)
+        return limits
+
+    def merge_partners(self, accepts: Buffer, reaches: Buffer) -> None:
+        runtime, graph = self._runtime, self._graph
+        nearest, merged = runtime.filled("u64", self._count, -1), runtime.indices(self._count)
+        graph.on_teams("find_partners", accepts, reaches, nearest)
+        graph.on_teams("link_partners", nearest, merged)
+        self._starts = number_components(runtime, merged, self._starts)
+        self._regroup(merged)
+        runtime.launch_over("renumber_level", graph.images, graph.struct, self._starts)
+        graph.on_teams("sift_level")
+        graph.on_teams("fuse_level")
+        runtime.launch_over("close_level", graph.images, graph.struct)
+
+    def _regroup(self, merged: Buffer) -> None:
+        """Moves the parts of each new segment together. The old count serves as a bound on the new."""
+        runtime, batch, count, old = self._runtime, self._batch.struct, self._count, self._segments
+        new = self._new_segments(runtime.empty("int", count + 1), runtime.filled("int", count))
+        places, (large, blocks) = runtime.empty("int", count), self._large_list()
+        self._changed = runtime.filled("int", count)
+        runtime.launch_over("reserve_places", count, batch, old, count, merged, new, places)
+        runtime.launch_over("copy_sizes", count, new, count)
+        runtime.prefix_sum(new.values["starts"])
+        self._graph.on_teams("move_small", batch, old, merged, places, new, self._changed, large)
+        runtime.launch("move_large", blocks, batch, old, merged, places, new, large)
+        self._segments = new
+
+    def finish(self) -> Forest:
+        links = Forest.from_graph(
+            self._graph, self._leaves, order=("b", "a", "height", "stage"), by_stage=True
+        )
+        return links.without_cycles()

@@ -1,0 +1,43 @@
+"""PSEG's merging."""
+
+from gpuseg import limits
+from gpuseg.backends.compiled.forest import Forest
+from gpuseg.backends.compiled.graph import Graph
+from gpuseg.backends.compiled.partition import Partition
+from gpuseg.backends.compiled.perceptual import sharpness_struct
+from gpuseg.backends.runtime import struct
+
+
+def merge_cheapest(leaves: Partition) -> Forest:
+    batch, runtime = leaves.batch, leaves.batch.runtime
+    units, gradients = runtime.upload("double", batch.units), batch.planes("PixelCues")
+    batch.on_tiles("largest_gradients", batch.grey_levels, units, sharpness_struct(batch), gradients)
+    graph = Graph(leaves, cues=gradients, add_both=True)
+    graph.states()
+    limits.check_pseg_edges(graph.most_edges)
+
+    values, cells = leaves.total * batch.bands, leaves.total * batch.bands**2
+    sums, products = runtime.filled("i64", values), runtime.filled("i64", cells)
+    leaves.on_pieces("sum_levels", leaves.grouped_levels, sums, products)
+    model = struct(
+        "Gaussians",
+        areas=leaves.areas(),
+        sums=sums,
+        products=products,
+        means=runtime.empty("double", values),
+        inverses=runtime.empty("double", cells),
+        units=units,
+        bands=batch.bands,
+    )
+    runtime.launch("fit_gaussians", leaves.total, model, leaves.device_starts, batch.count)
+    pairs, costs = runtime.empty("u64", graph.capacity), runtime.empty("i64", graph.capacity)
+    runtime.launch(
+        "merge_cheapest",
+        batch.count,
+        graph.struct,
+        model,
+        pairs,
+        costs,
+        runtime.filled("int", leaves.total, -1),
+    )
+    return Forest.from_graph(graph, leaves, order=())

@@ -1,0 +1,151 @@
+"""The `cpu` backend: the kernels built by the system's compiler and called through ctypes."""
+
+import contextlib
+import ctypes
+import functools
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpuseg.backends import compiled, compiler, source
+from gpuseg.backends.host import HostBackend
+from gpuseg.backends.runtime import Buffer, Runtime
+from gpuseg.backends.threads import pool, thread_count
+from gpuseg.raster import Raster
+
+TILE = (32, 256)
+SHARED_PIXELS = 2**20  # from this size, all cores work on one image
+SHARED_BLOCKS = 64  # a smaller launch is not worth waking them
+SPARE_BYTES = 2**26  # for each thread
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    return compiler.build(source.full_source(TILE), "the CPU kernels")
+
+
+@functools.cache
+def _function(name: str) -> Any:
+    function = _library()[name]
+    function.argtypes = [source.declared_type(parameter) for parameter in source.signature(name).parameters]
+    function.restype = None
+    return function
+
+
+class _Spares:
+    """Freed memory, by size. Fresh pages from the system would cost a third of a photo's time."""
+
+    def __init__(self) -> None:
+        self.blocks: defaultdict[int, list[tuple[np.ndarray, int]]] = defaultdict(list)
+        self.nbytes = 0
+
+
+class _Lease:
+    """Owns a block, and hands it back to the spares when the last buffer in it goes."""
+
+    __slots__ = ("address", "memory", "spares")
+
+    def __init__(self, spares: _Spares, nbytes: int) -> None:
+        step = max(1 << nbytes.bit_length() >> 3, 1024)
+        size = -(-nbytes // step) * step if nbytes < SPARE_BYTES // 4 else nbytes
+        if blocks := spares.blocks.get(size):
+            self.memory, self.address = blocks.pop()
+            spares.nbytes -= size
+        else:
+            self.memory = np.empty(size + 64, np.uint8)
+            self.address = -(-self.memory.ctypes.data // 64) * 64
+        self.spares = spares
+
+    def __del__(self) -> None:
+        spares = getattr(self, "spares", None)  # unset if the allocation failed
+        if spares is None or (size := self.memory.size - 64) >= SPARE_BYTES // 4:
+            return
+        if spares.nbytes + size > SPARE_BYTES:  # it holds sizes that earlier images needed
+            spares.blocks.clear()
+            spares.nbytes = 0
+        spares.blocks[size].append((self.memory, self.address))
+        spares.nbytes += size
+
+
+_of_thread = threading.local()
+
+
+class CpuRuntime(Runtime):
+    tile = TILE
+
+    def __init__(self, threads: int = 1) -> None:
+        self.threads = threads
+        self.edges_for_one_block = 2**15 if threads > 1 else 2**31
+        if not hasattr(_of_thread, "spares"):
+            _of_thread.spares = _Spares()
+        self._spares = _of_thread.spares
+
+    def _allocate(self, nbytes: int) -> tuple[int, Any]:
+        lease = _Lease(self._spares, nbytes)
+        return lease.address, lease
+
+    def _run(self, kernel: source.Signature, blocks: int, arguments: list[Any]) -> None:
+        function = _function(kernel.name)
+        if self.threads == 1 or kernel.has_atomics or blocks < SHARED_BLOCKS:
+            function(*arguments)
+            return
+        shares = min(2 * self.threads, blocks)
+
+        def run_share(index: int) -> None:
+            _library().take_share(index, shares)
+            function(*arguments)
+
+        futures = [pool("shares", self.threads).submit(run_share, index) for index in range(shares)]
+        try:
+            for future in futures:
+                future.result()
+        except BaseException:  # after Ctrl-C, the buffers must outlive the kernels that still write to them
+            for future in futures:
+                future.exception()
+            raise
+
+    def _write(self, buffer: Buffer, array: np.ndarray) -> None:
+        self._bytes(buffer)[:] = array
+
+    def _read(self, buffer: Buffer) -> np.ndarray:
+        return self._bytes(buffer).copy()
+
+    @staticmethod
+    def _bytes(buffer: Buffer) -> np.ndarray:
+        lease = buffer.owner
+        start = buffer.address - lease.memory.__array_interface__["data"][0]
+        return lease.memory[start : start + buffer.nbytes]
+
+    def sort(self, keys: Buffer) -> None:
+        self._bytes(keys).view(np.uint64).sort()
+
+    def parts(self, images: int, items: int) -> int:
+        return SHARED_BLOCKS if self.threads > 1 and items > 2**14 else 1
+
+    def expose(self, arrays: Sequence[Any]) -> tuple[list[tuple[int, tuple[int, ...]]], Any]:
+        return [(array.__array_interface__["data"][0], array.strides) for array in arrays], arrays
+
+    def output(self, size: int) -> Buffer:
+        array = np.empty(size, np.int32)
+        return Buffer("int", size, array.ctypes.data, array)
+
+    def deliver(self, output: Buffer, to_host: bool) -> Any:
+        return output.owner
+
+
+class CpuBackend(HostBackend):
+    name = "cpu"
+    ops = compiled
+    chunk_images = 256
+
+    def __init__(self) -> None:
+        _library()
+        self.detail = f"{thread_count()} threads, kernels built by {compiler.compiler_command()[0]}"
+
+    @contextlib.contextmanager
+    def load(self, rasters: Sequence[Raster], device: int | None) -> Iterator[Any]:
+        is_large = sum(raster.pixels.size // raster.shape[-1] for raster in rasters) >= SHARED_PIXELS
+        yield compiled.Batch(CpuRuntime(thread_count() if is_large else 1), rasters)

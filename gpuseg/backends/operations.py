@@ -1,0 +1,148 @@
+"""What a backend must provide. The methods are written against this alone.
+
+A batch holds images of one kind: the same colour space, bands, spacing and number of dimensions. Every
+operation advances all of them, and per-image results come as arrays or lists in the batch's order.
+"""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from gpuseg.raster import Raster
+
+Batch = Any  # a backend's own, like the other values that are only handed from one operation to the next
+
+
+@dataclass(frozen=True)
+class Measures:
+    """One image's regions, a row for each label from 1 to the highest, and the edges between them."""
+
+    labels: np.ndarray
+    areas: np.ndarray
+    place_sums: np.ndarray  # (n, 3) along z, y and x, like the next two
+    lows: np.ndarray
+    highs: np.ndarray  # one past the last
+    sums: np.ndarray  # (n, bands)
+    squared_deviations: np.ndarray
+    edges: np.ndarray  # (m, 3): two rows of this table and their boundary's length, in any order
+
+
+class Partition(Protocol):
+    """Regions of each image."""
+
+    @property
+    def counts(self) -> np.ndarray: ...
+
+    def paint(self) -> list[Any]:
+        """Label images, 1..n and 0 where masked."""
+
+
+class Forest(Protocol):
+    """Hierarchies. Where a method takes `applied`, that is how many of each image's first merges to apply."""
+
+    @property
+    def leaves(self) -> Any: ...
+
+    @property
+    def merge_counts(self) -> np.ndarray: ...
+
+    def altitudes(self) -> list[np.ndarray]: ...
+
+    def merges(self) -> list[np.ndarray]:
+        """Numbered as in SciPy."""
+
+    def paint(self, applied: np.ndarray) -> list[Any]: ...
+
+    def above(self, applied: np.ndarray) -> "Forest":
+        """The rest of the hierarchies, whose leaves are this cut."""
+
+    def without_small(self, min_size: int) -> "Forest":
+        """Every leaf under `min_size` takes its earliest merge, until none is left that has a neighbour."""
+
+
+class PerceptualGraph(Protocol):
+    def is_large(self) -> bool:
+        """Whether single rounds still pay, against finishing in one go."""
+
+    def merge_round(self) -> None: ...
+
+    def finish(self) -> Forest:
+        """Takes all the remaining rounds."""
+
+
+class SegmentGraph(Protocol):
+    """One level of hmnn after another."""
+
+    def has_edges(self) -> bool: ...
+
+    def measure_distances(self) -> None:
+        """Between the medians of neighbouring segments."""
+
+    def kth_nearest(self, k: int, ignoring: Any = None) -> Any:
+        """Each segment's limit: the distance to its k-th nearest neighbour.
+
+        Given other limits, neighbours that have the segment within theirs do not count.
+        """
+
+    def merge_partners(self, accepts: Any, reaches: Any) -> None:
+        """Links each segment to its nearest partners, and makes the components the next level."""
+
+    def finish(self) -> Forest: ...
+
+
+class Operations(Protocol):
+    def given_leaves(self, batch: Any, /) -> Partition:
+        """The connected pieces of the rasters' `leaves`."""
+
+    def labelled_regions(self, batch: Any, /) -> Partition:
+        """One region for each positive value of the rasters' `leaves`, connected or not."""
+
+    def forest_of(self, leaves: Any, joins: Sequence[np.ndarray] | None = None, /) -> Forest:
+        """Hierarchies from (m, 2) pairs of leaves, counted from 0, in merge order. With none, no merges."""
+
+    def pixel_cues(self, batch: Any, /) -> Any: ...
+
+    def basins(self, cues: Any, /) -> Partition: ...
+
+    def perceptual_graph(self, cues: Any, leaves: Any, weights: dict[str, float], /) -> PerceptualGraph: ...
+
+    def colours(self, batch: Any, /) -> Any: ...
+
+    def natural_segments(self, batch: Any, colours: Any, k: int, /) -> Partition: ...
+
+    def segment_graph(self, colours: Any, leaves: Any, /) -> SegmentGraph: ...
+
+    def merge_cheapest(self, leaves: Any, /) -> Forest:
+        """PSEG's Algorithm 1."""
+
+    def trace_goodness(self, forest: Any, sigma: float, /) -> list[np.ndarray]:
+        """For each image, (m + 1, 2): Si and Se after each number of merges."""
+
+    def measure_regions(self, regions: Any, /) -> list[Measures]: ...
+
+
+class Backend(Protocol):
+    name: str
+    detail: str
+    on_device: bool
+    chunk_images: int  # the most in one batch
+    memory_name: str
+    memory_factor: float  # its need of memory, against the kernels'
+
+    @property
+    def ops(self) -> Operations: ...
+
+    def workers(self, from_device: bool) -> int:
+        """How many batches to run at once."""
+
+    def chunk_pixels(self, from_device: bool) -> int:
+        """How many pixels are worth putting in one batch."""
+
+    def current_device(self) -> int | None: ...
+
+    def free_bytes(self, device: int | None) -> int: ...
+
+    def load(self, rasters: Sequence[Raster], device: int | None) -> AbstractContextManager[Batch]: ...

@@ -1,0 +1,203 @@
+"""Checks what the caller says of an image, and brings it to one form. No pixel is copied or read for that."""
+
+import dataclasses
+import functools
+import math
+import numbers
+import operator
+import os
+from typing import Any
+
+import numpy as np
+
+from gpuseg import arrays, limits
+from gpuseg.raster import ChannelAxis, Raster
+
+_CHANNELS = {"rgb": 3, "rgba": 4, "lab": 3, "gray": 1, "bands": None}
+
+
+def describe(
+    image: Any,
+    *,
+    mask: Any = None,
+    leaves: Any = None,
+    channel_axis: ChannelAxis = "auto",
+    colorspace: str | None = None,
+    spacing: Any = None,
+    on_device: bool = False,
+) -> Raster:
+    """The image with its channels last, any alpha folded into its mask, and colour space and spacing filled in.
+
+    Its arrays are NumPy's, or with `on_device` CuPy's for an image that is on a GPU.
+    """
+    if isinstance(image, str | os.PathLike):
+        raise TypeError("the image must be an array, not a path; read the file with gpuseg.io.read(path)")
+    given = image if isinstance(image, Raster) else Raster(image)
+    colorspace = given.colorspace if colorspace is None else colorspace
+    pixels = arrays.adopt(given.pixels, on_device)
+    if pixels.dtype.kind not in "buif":
+        raise TypeError(
+            f"the image's dtype is {pixels.dtype}; convert it to bool, an integer or a real float"
+        )
+    axis, colorspace = _settle_layout(
+        pixels.shape, given.channel_axis if channel_axis == "auto" else channel_axis, colorspace
+    )
+    pixels = _channels_last(pixels, axis)
+    shape = pixels.shape[:-1]
+    limits.check_size(shape, pixels.shape[-1])
+    if colorspace == "lab" and pixels.dtype.kind != "f":
+        raise TypeError("CIELAB must be floats with L in 0..100; convert the image, or pass the RGB one")
+
+    on_device = arrays.device_of(pixels) is not None
+    masks = [_per_pixel("mask", given.mask if mask is None else mask, shape, on_device)]
+    if colorspace == "rgba":
+        masks.append(pixels[..., 3] > 0)
+        pixels, colorspace = pixels[..., :3], "rgb"
+    if isinstance(given.pixels, np.ma.MaskedArray):
+        masks.append(~_channels_last(np.ma.getmaskarray(given.pixels), axis).any(axis=-1))
+    return dataclasses.replace(
+        given,
+        pixels=pixels,
+        mask=_combine([mask for mask in masks if mask is not None]),
+        leaves=_per_pixel("labels", given.leaves if leaves is None else leaves, shape, on_device),
+        colorspace=colorspace,
+        channel_axis=-1,
+        spacing=_checked_spacing(given.spacing if spacing is None else spacing, len(shape)),
+    )
+
+
+def masked_where_unlabelled(raster: Raster) -> Raster:
+    """A described raster, also masked where its `leaves` are 0."""
+    if raster.leaves is None:
+        raise TypeError("the labels are None; pass a label image")
+    masks = [raster.leaves != 0] + ([] if raster.mask is None else [raster.mask])
+    return dataclasses.replace(raster, mask=_combine(masks))
+
+
+def sharpness_of(raster: Raster) -> tuple[float, ...]:
+    """The finest axis's spacing over that of z, y and x. Past 1024 to 1, more makes no difference."""
+    spacing = raster.spacing or ()
+    return (1.0, *(max(min(spacing) / step, 2**-10) for step in spacing))[-3:]
+
+
+def pixel_count(raster: Raster) -> int:
+    return math.prod(raster.shape[:-1])
+
+
+def _channels_last(pixels: Any, axis: int | None) -> Any:
+    if axis is None:
+        return pixels[..., None]
+    return pixels.transpose([*(other for other in range(pixels.ndim) if other != axis), axis])
+
+
+def _combine(masks: list[Any]) -> Any:
+    if len(masks) < 2:
+        return masks[0] if masks else None
+    home = arrays.Origin.of(
+        min(masks, key=lambda mask: isinstance(mask, np.ndarray))
+    )  # a GPU, if any is on one
+    return functools.reduce(operator.and_, map(home.restore, masks))
+
+
+def _settle_layout(
+    shape: tuple[int, ...], axis: ChannelAxis, colorspace: str | None
+) -> tuple[int | None, str]:
+    """The channel axis and the colour space, where the shape and the arguments leave no doubt."""
+    if colorspace is not None and colorspace not in _CHANNELS:
+        raise ValueError(f"colorspace must be one of {', '.join(map(repr, _CHANNELS))}, not {colorspace!r}")
+    if not 2 <= len(shape) <= 4:
+        raise ValueError(
+            f"an image has 2 or 3 dimensions and perhaps channels, and this has the shape {shape}; "
+            "reshape it, or pass a stack of images to segment_batch"
+        )
+    if 0 in shape:
+        raise ValueError(f"the image has the shape {shape} and so no pixels; check how it was cropped")
+    if axis == "auto":
+        axis = _default_axis(shape, colorspace)
+    if axis is not None:
+        if not isinstance(axis, numbers.Integral) or not -len(shape) <= axis < len(shape):
+            raise ValueError(f"channel_axis must be None or an axis of the shape {shape}, not {axis!r}")
+        axis = int(axis) % len(shape)
+    dimensions, channels = (len(shape), 1) if axis is None else (len(shape) - 1, shape[axis])
+    if dimensions == 1:
+        raise ValueError(
+            f"the shape {shape} has no room for channels; pass channel_axis=None for a grey image"
+        )
+    if dimensions == 4:
+        raise ValueError(
+            f"the shape {shape} has four dimensions; name the channel_axis, or use segment_batch for a stack"
+        )
+
+    if colorspace is None:
+        if channels == 4:
+            raise ValueError(
+                'four channels could be RGBA or include near infrared; pass colorspace="rgba" or "bands"'
+            )
+        colorspace = {1: "gray", 3: "rgb"}.get(channels, "bands")
+    if _CHANNELS[colorspace] not in (None, channels):
+        raise ValueError(
+            f"colorspace={colorspace!r} has {_CHANNELS[colorspace]} channels and the shape {shape} gives {channels}; "
+            'check channel_axis, or pass colorspace="bands"'
+        )
+    return axis, "gray" if channels == 1 else colorspace
+
+
+def _default_axis(shape: tuple[int, ...], colorspace: str | None) -> int | None:
+    if len(shape) == 2 or (colorspace == "gray" and shape[-1] != 1):
+        return None
+    if colorspace is not None or (len(shape) == 3 and shape[-1] in (1, 3, 4)):
+        return -1
+    if len(shape) == 4:
+        raise ValueError(
+            f"the shape {shape} could be a stack of images or a volume with channels; "
+            "use segment_batch for a stack, or name the volume's channel_axis"
+        )
+    raise ValueError(
+        f"the shape {shape} could be a volume or an image with bands; pass channel_axis=None for a volume, "
+        'channel_axis=0 for channels first, or colorspace="bands" for bands last'
+    )
+
+
+def _per_pixel(name: str, array: Any, shape: tuple[int, ...], on_device: bool) -> Any:
+    if array is None:
+        return None
+    array = arrays.adopt(array, on_device)
+    if array.shape != shape:
+        raise ValueError(
+            f"the {name} must have the image's shape without its channels, {shape}, not {array.shape}"
+        )
+    if array.dtype.kind not in "bui":
+        raise TypeError(f"the {name} must be bool or integers, not {array.dtype}; convert with astype")
+    return array != 0 if name == "mask" and array.dtype.kind != "b" else array
+
+
+def _checked_spacing(spacing: Any, dimensions: int) -> tuple[float, ...]:
+    if spacing is None:
+        return (1.0,) * dimensions
+    steps = np.asarray(spacing)
+    if (
+        steps.shape != (dimensions,)
+        or steps.dtype.kind not in "uif"
+        or not (np.isfinite(steps) & (steps > 0)).all()
+    ):
+        raise ValueError(
+            f"spacing must be {dimensions} positive numbers, one for each axis of the image, not {spacing!r}"
+        )
+    return tuple(map(float, steps))
+
+
+def whole_number(name: str, value: Any, least: int, most: int | None = None) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    number = operator.index(value)
+    if number < least or (most is not None and number > most):
+        raise ValueError(
+            f"{name} must be {f'at least {least}' if most is None else f'from {least} to {most}'}, not {value}"
+        )
+    return number
+
+
+def positive_number(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < float(value) < math.inf:
+        raise ValueError(f"{name} must be a positive number, not {value!r}")
+    return float(value)

@@ -1,0 +1,68 @@
+"""Hierarchical mutual nearest neighbours (Abdullah, Tischer, Wijewickrema and Paplinski)."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from gpuseg.backends.operations import Batch, Forest, Operations, Partition
+from gpuseg.cuts import merges_up_to
+from gpuseg.inputs import pixel_count, whole_number
+from gpuseg.methods.selection import DEFAULT_SIGMA
+from gpuseg.raster import Raster
+
+
+@dataclass(frozen=True)
+class HMNN:
+    """Hierarchical mutual nearest neighbours. A merge's altitude is its level: 1, 2, ...
+
+    Parameters
+    ----------
+    k : int
+        Two pixels share a leaf if each is among the other's `k` nearest of its 8 (or 26) neighbours.
+    region_k : int
+        The same for segments at the higher levels. Larger values give fewer levels.
+
+    Examples
+    --------
+    >>> import numpy as np, gpuseg
+    >>> gpuseg.segment(np.array([[0, 0, 9, 9]]), method=gpuseg.HMNN(k=1), n_segments=2)
+    array([[1, 1, 2, 2]], dtype=int32)
+    """
+
+    name: ClassVar[str] = "hmnn"
+    k: int = 3
+    region_k: int = 1
+
+    def __post_init__(self) -> None:
+        whole_number("k", self.k, 1, 26)
+        whole_number("region_k", self.region_k, 1, 64)
+
+    def build(self, ops: Operations, batch: Batch, leaves: Partition | None, min_size: int) -> Forest:
+        colours = ops.colours(batch)
+        graph = ops.segment_graph(colours, leaves or ops.natural_segments(batch, colours, self.k))
+        del colours
+        while graph.has_edges():
+            graph.measure_distances()
+            accepts = graph.kth_nearest(self.region_k)
+            reaches = graph.kth_nearest(self.region_k, ignoring=accepts)
+            graph.merge_partners(accepts, reaches)
+        return graph.finish().without_small(min_size)
+
+    def automatic_merges(self, ops: Operations, forest: Forest) -> np.ndarray:
+        """The level of highest Si·Se, short of the last."""
+        altitudes = forest.altitudes()
+        best, best_f = np.zeros_like(forest.merge_counts), np.full(len(altitudes), -1.0)
+        cut, applied = forest, np.zeros_like(best)
+        for level in range(int(max(levels[-1] if levels.size else 0 for levels in altitudes))):
+            wanted = np.array([merges_up_to(level, levels) for levels in altitudes])
+            cut, applied = cut.above(wanted - applied), wanted
+            f = np.array(
+                [curve[0].prod() for curve in ops.trace_goodness(ops.forest_of(cut.leaves), DEFAULT_SIGMA)]
+            )
+            better = (f > best_f) & (applied < forest.merge_counts)
+            best, best_f = np.where(better, applied, best), np.where(better, f, best_f)
+        return best
+
+    def bytes_needed(self, raster: Raster) -> int:
+        return pixel_count(raster) * ((160 if len(raster.shape) == 3 else 500) + 20 * raster.shape[-1])

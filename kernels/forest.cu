@@ -1,0 +1,112 @@
+// A hierarchy on the device: for each image, joins in merge order that form a spanning forest of its leaves.
+
+struct Forest {
+    const Join* joins;
+    const int* join_starts;
+    const int* leaf_starts;
+    int images, count;
+};
+
+DEVICE int image_of_join(Forest forest, int join) { return find_span_in(forest.join_starts, forest.images, join); }
+
+// Brings the joins of all images together, with no gaps.
+KERNEL(256) void pack_joins(Graph graph, int parts, const int* join_starts, Join* packed) {
+    FOR_TEAMS(team, graph.images, parts) {
+        const GraphState state = graph.states[team.image];
+        FOR_SHARE(i, team, state.joins) packed[join_starts[team.image] + i] = graph.joins[state.first_edge + i];
+    }
+}
+
+// Where each field goes in a sort key, or -1 to leave it to another pass. The join's position fills the low
+// bits, which makes the sort stable.
+struct KeyLayout {
+    int b, a, stage, height, image;
+};
+
+KERNEL(256) void key_joins(Forest forest, KeyLayout layout, u64* keys) {
+    FOR_GRID(i, forest.count) {
+        const Join join = forest.joins[i];
+        const int image = image_of_join(forest, i), first = forest.leaf_starts[image];
+        const auto at = [](int value, int shift) { return shift < 0 ? 0 : u64(value) << shift; };
+        keys[i] = u64(i) | at(join.b - first, layout.b) | at(join.a - first, layout.a) | at(join.stage, layout.stage) |
+                  at(bits_of(join.height), layout.height) | at(image, layout.image);
+    }
+}
+
+KERNEL(256) void reorder_joins(Forest forest, const u64* keys, int position_bits, Join* sorted) {
+    FOR_GRID(i, forest.count) sorted[i] = forest.joins[keys[i] & ((1ull << position_bits) - 1)];
+}
+
+KERNEL(256) void read_altitudes(Forest forest, int from_stage, float* altitudes) {
+    FOR_GRID(i, forest.count) altitudes[i] = from_stage ? float(forest.joins[i].stage) : forest.joins[i].height;
+}
+
+// Applies the first `applied` joins of each image, and flags them in `taken`, which may be null.
+ATOMIC_KERNEL(256) void apply_joins(Forest forest, const int* applied, int parts, int* parent, int* taken) {
+    FOR_TEAMS(team, forest.images, parts) {
+        const int first = forest.join_starts[team.image];
+        FOR_SHARE(i, team, applied[team.image]) {
+            unite(parent, forest.joins[first + i].a, forest.joins[first + i].b);
+            if (taken) taken[first + i] = 1;
+        }
+    }
+}
+
+// One round of Borůvka's algorithm is these three kernels: every component smaller than `min_size` takes its
+// earliest join to another. With no `sizes`, every component does.
+ATOMIC_KERNEL(256) void pick_joins(Forest forest, const int* parent, const int* sizes, int min_size, int* picks) {
+    FOR_GRID(i, forest.count) {
+        const int a = parent[forest.joins[i].a], b = parent[forest.joins[i].b];
+        if (a == b) continue;
+        if (!sizes || sizes[a] < min_size) atomic_min(picks + a, i);
+        if (!sizes || sizes[b] < min_size) atomic_min(picks + b, i);
+    }
+}
+
+ATOMIC_KERNEL(256) void take_picks(Forest forest, int leaves, int* picks, int* parent, int* taken, int* progress) {
+    FOR_GRID(leaf, leaves) {
+        const int pick = picks[leaf];
+        if (pick == INT_LIMIT) continue;
+        picks[leaf] = INT_LIMIT;
+        taken[pick] = *progress = 1;
+        unite(parent, forest.joins[pick].a, forest.joins[pick].b);
+    }
+}
+
+ATOMIC_KERNEL(256) void settle_picks(int leaves, int* parent, int* sizes) {
+    FOR_GRID(leaf, leaves) {
+        const int top = find_root(parent, read_fresh(parent + leaf));
+        parent[leaf] = top;
+        if (!sizes || top == leaf || !sizes[leaf]) continue;
+        atomic_add(sizes + top, sizes[leaf]);
+        sizes[leaf] = 0;
+    }
+}
+
+// `taken_before` is the prefix sum of the flags. Keeps the taken joins, or, given the `new_leaves` that they
+// make, the others.
+KERNEL(256) void filter_joins(Forest forest, const int* taken_before, const int* new_leaves, Join* kept) {
+    FOR_GRID(i, forest.count) {
+        const Join join = forest.joins[i];
+        const int before = taken_before[i], taken = taken_before[i + 1] - before;
+        if (!new_leaves && taken) kept[before] = join;
+        if (new_leaves && !taken) kept[i - before] = {new_leaves[join.a], new_leaves[join.b], join.stage, join.height};
+    }
+}
+
+// Numbers the merges as SciPy does, within each image. Each merge's number depends on all before it, so one
+// thread takes an image; cutting a forest does not need this.
+KERNEL(32) void number_merges(Forest forest, int* parent, int* nodes, int* merges) {
+    FOR_BLOCKS(image, forest.images) {
+        if (!is_first_thread()) continue;
+        const int first_leaf = forest.leaf_starts[image], first = forest.join_starts[image];
+        int node = forest.leaf_starts[image + 1] - first_leaf;
+        for (int i = first; i < forest.join_starts[image + 1]; ++i, ++node) {
+            const int a = find_root(parent, forest.joins[i].a), b = find_root(parent, forest.joins[i].b);
+            merges[2 * i] = lesser(nodes[a], nodes[b]) - first_leaf;
+            merges[2 * i + 1] = greater(nodes[a], nodes[b]) - first_leaf;
+            parent[greater(a, b)] = lesser(a, b);
+            nodes[lesser(a, b)] = first_leaf + node;
+        }
+    }
+}

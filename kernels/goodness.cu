@@ -1,0 +1,137 @@
+// Si and Se (equations 5 and 6 of the PSEG paper) at every partition of a hierarchy.
+//
+// A block takes a piece of one leaf through all the merges. Each pixel keeps its product over the neighbours
+// of (1 - S), and a merge divides out and multiplies in only the factors that it changes. Pixels are rounded
+// to GOODNESS_STEPS before they are summed, so the sums do not depend on how the pieces fall.
+
+struct PieceState {
+    float level[3][PIECE];  // only for three bands; otherwise level[0] is scratch
+    // The product is mantissa * 2^exponent. Thousands of small factors would underflow a float for good.
+    float mantissa[PIECE];
+    int exponent[PIECE];
+    float low[MAX_BANDS], high[MAX_BANDS];
+};
+
+struct PieceView {
+    const u16* levels;
+    i64 band_stride;
+    int bands, count;
+    float rate;  // S = 2^-(rate * squared distance in levels)
+};
+
+// Calls `use(pixel, S)` for the piece's pixels. A thread always gets the same pixels, so no barrier is needed.
+template <class Use> DEVICE void for_similarities(PieceState& state, PieceView view, const float* mean, Use use) {
+    if (view.bands == 3) {
+        const float r = mean[0], g = mean[1], b = mean[2];
+        VECTORISE FOR_THREADS(i, view.count)
+            use(i, half_to_the(view.rate * (square(state.level[0][i] - r) + square(state.level[1][i] - g) + square(state.level[2][i] - b))));
+        return;
+    }
+    float* distance = state.level[0];
+    FOR_THREADS(i, view.count) distance[i] = 0.0f;
+    for (int band = 0; band < view.bands; ++band) {
+        const u16* level = view.levels + band * view.band_stride;
+        VECTORISE FOR_THREADS(i, view.count) distance[i] += square(float(level[i]) - mean[band]);
+    }
+    VECTORISE FOR_THREADS(i, view.count) use(i, half_to_the(view.rate * distance[i]));
+}
+
+// Multiplies in or divides out one neighbour's factor. Returns false if it is so far off that all are exactly 1.
+template <bool DIVIDE> DEVICE bool apply_factor(PieceState& state, PieceView view, const float* mean) {
+    float gap = 0.0f;
+    for (int band = 0; band < view.bands; ++band) gap += square(mean[band] - clamp(mean[band], state.low[band], state.high[band]));
+    if (view.rate * gap > 26.0f) return false;
+    for_similarities(state, view, mean, [&](int i, float similarity) {
+        const float factor = greater(1.0f - similarity, 0x1p-24f);
+        const int bits = bits_of(DIVIDE ? state.mantissa[i] / factor : state.mantissa[i] * factor);
+        state.exponent[i] += (bits >> 23) - 127;
+        state.mantissa[i] = float_of((bits & 0x7fffff) | 0x3f800000);
+    });
+    return true;
+}
+
+DEVICE int steps_of(float value) { return int(value * float(GOODNESS_STEPS) + 0.5f); }
+
+DEVICE int sum_similarities(PieceState& state, PieceView view, const float* mean) {
+    int sum = 0;
+    for_similarities(state, view, mean, [&](int, float similarity) { sum += steps_of(similarity); });
+    return block_sum(sum);
+}
+
+DEVICE int sum_products(PieceState& state, PieceView view) {
+    int sum = 0;
+    VECTORISE FOR_THREADS(i, view.count) sum += steps_of(float_of(bits_of(state.mantissa[i]) + greater(state.exponent[i], -40) * (1 << 23)));
+    return block_sum(sum);
+}
+
+// Returns whether all the piece's pixels are equal.
+DEVICE bool load_piece(PieceState& state, PieceView view) {
+    bool uniform = true;
+    barrier();
+    for (int band = 0; band < view.bands; ++band) {
+        const u16* level = view.levels + band * view.band_stride;
+        int low = INT_LIMIT, high = 0;
+        VECTORISE FOR_THREADS(i, view.count) low = lesser(low, int(level[i])), high = greater(high, int(level[i]));
+        low = block_min(low), high = block_max(high);
+        if (is_first_thread()) state.low[band] = low, state.high[band] = high;
+        uniform &= low == high;
+        if (view.bands == 3) FOR_THREADS(i, view.count) state.level[band][i] = level[i];
+    }
+    FOR_THREADS(i, view.count) state.mantissa[i] = 1.0f, state.exponent[i] = 0;
+    barrier();
+    return uniform;
+}
+
+// `changes` holds, for each partition of each image, the change in Si and in Se from the one before.
+ATOMIC_KERNEL(64)
+void trace_goodness(Batch batch, Groups groups, const u16* grouped, Forest forest, Nodes nodes, const u64* contacts,
+                    const int* contact_starts, const float* rates, i64* changes) {
+    SHARED PieceState state;
+    FOR_PIECES(piece, groups) {
+        const int image = find_span_in(forest.leaf_starts, forest.images, piece.region);
+        const Family family = family_of(forest, image);
+        PieceView view = {grouped + piece.start, batch.pixels, batch.bands, piece.count, rates[image]};
+        const int weight = load_piece(state, view) ? piece.count : 1;
+        view.count /= weight;
+
+        const auto mean = [&](int node) { return nodes.means + i64(node) * batch.bands; };
+        int reported[2] = {0, 0};
+        const auto report = [&](int node, int which, int sum) {
+            const i64 partition = family.first_join + image + greater(node - family.first_inner + 1, 0);
+            if (is_first_thread() && sum != reported[which]) atomic_add(changes + 2 * partition + which, i64(sum - reported[which]) * weight);
+            reported[which] = sum;
+        };
+
+        for (int node = piece.region + family.first_join, inherited = 0;;) {
+            const int parent = nodes.parents[node], end = contact_starts[node + 1];
+            const int side = parent != INT_LIMIT && child_of(nodes, family, parent, 1) == node;
+            const int sibling = parent == INT_LIMIT ? -1 : child_of(nodes, family, parent, 1 - side);
+            bool touches_sibling = false;  // hmnn also merges across corners
+            int i = contact_starts[node];
+            // The neighbours that the node is born with, less those that the piece has from before.
+            for (int applied = 0; i < end && neighbour_in(contacts[i]) < greater(node, family.first_inner); ++i) {
+                touches_sibling |= neighbour_in(contacts[i]) == sibling;
+                if (contacts[i] & inherited) continue;
+                if (!apply_factor<false>(state, view, mean(neighbour_in(contacts[i])))) continue;
+                // With no merge to come the products only fall, so a hub can stop once all round to 0.
+                if (++applied % 8 == 0 && forest.count == 0 && sum_products(state, view) == 0) i = end - 1;
+            }
+            report(node, 0, sum_similarities(state, view, mean(node)));
+            report(node, 1, sum_products(state, view));
+            // Then its neighbours merge.
+            for (; i < end; ++i) {
+                const int neighbour = neighbour_in(contacts[i]);
+                touches_sibling |= neighbour == sibling;
+                bool changed = false;
+                for (int child = 0; child < 2; ++child) {
+                    if (contacts[i] >> child & 1) changed |= apply_factor<true>(state, view, mean(child_of(nodes, family, neighbour, child)));
+                }
+                changed |= apply_factor<false>(state, view, mean(neighbour));
+                if (changed) report(neighbour, 1, sum_products(state, view));
+            }
+            if (parent == INT_LIMIT) break;
+            if (touches_sibling) apply_factor<true>(state, view, mean(sibling));
+            node = parent, inherited = 1 << side;
+        }
+    }
+}

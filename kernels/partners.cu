@@ -1,0 +1,100 @@
+// One level of hmnn on the region graph: distances, partners, links and contraction.
+
+KERNEL(256) void measure_edges(Graph graph, int parts, Batch batch, const float* medians) {
+    SHARED float ends[6][256];  // each thread reads only what it wrote
+    FOR_TEAMS(team, graph.images, parts) {
+        const GraphState state = graph.states[team.image];
+        for (int first = state.priced + team.part * 256; first < state.edges; first += team.parts * 256) {
+            Edge* edges = edges_of(graph, state) + first;
+            const int count = lesser(256, state.edges - first);
+            FOR_THREADS(i, count) {
+                const float *a = medians + i64(edges[i].a) * batch.bands, *b = medians + i64(edges[i].b) * batch.bands;
+                if (batch.is_colour) {
+                    UNROLL for (int band = 0; band < 3; ++band) ends[band][i] = a[band], ends[3 + band][i] = b[band];
+                } else {
+                    float sum = 0.0f;
+                    for (int band = 0; band < batch.bands; ++band) sum += square(a[band] - b[band]);
+                    ends[0][i] = root(sum);
+                }
+            }
+            if (batch.is_colour) {
+                VECTORISE FOR_THREADS(i, count)
+                    ends[0][i] = ciede2000({ends[0][i], ends[1][i], ends[2][i]}, {ends[3][i], ends[4][i], ends[5][i]});
+            }
+            FOR_THREADS(i, count) edges[i].cost = ends[0][i];
+        }
+    }
+}
+
+// A segment's limit is the key of one of its neighbours, or NO_KEY if it has too few.
+DEVICE u64 neighbour_key(Edge edge, int neighbour) { return u64(bits_of(edge.cost)) << 32 | u32(neighbour); }
+DEVICE bool within(Edge edge, u64 limit) { return u32(bits_of(edge.cost)) <= u32(limit >> 32); }
+
+// Finds each segment's nearest neighbour beyond `previous` (null at first), so k passes find the k-th nearest.
+// Given `accepts`, it passes over the neighbours that accept the segment.
+ATOMIC_KERNEL(256) void next_nearest(Graph graph, int parts, const u64* previous, const u64* accepts, u64* limits) {
+    FOR_TEAMS(team, graph.images, parts) {
+        const GraphState state = graph.states[team.image];
+        const Edge* edges = edges_of(graph, state);
+        FOR_SHARE(i, team, state.edges) {
+            const Edge edge = edges[i];
+            const auto offer = [&](int segment, int neighbour) {
+                const u64 key = neighbour_key(edge, neighbour);
+                const bool skip = (previous && key <= previous[segment]) | (accepts && within(edge, accepts[neighbour]));
+                atomic_min(limits + segment, key | -u64(skip));
+            };
+            offer(edge.a, edge.b);
+            offer(edge.b, edge.a);
+        }
+    }
+}
+
+// Lists the edges between partners in `graph.touched`, and finds each segment's nearest partner.
+ATOMIC_KERNEL(256) void find_partners(Graph graph, int parts, const u64* accepts, const u64* reaches, u64* nearest) {
+    FOR_TEAMS(team, graph.images, parts) {
+        const GraphState state = graph.states[team.image];
+        const Edge* edges = edges_of(graph, state);
+        FOR_SHARE(i, team, state.edges) {
+            const Edge edge = edges[i];
+            const bool partners = (within(edge, accepts[edge.b]) & within(edge, reaches[edge.a])) |
+                                  (within(edge, accepts[edge.a]) & within(edge, reaches[edge.b]));
+            atomic_min(nearest + edge.a, neighbour_key(edge, 0) | -u64(!partners));
+            atomic_min(nearest + edge.b, neighbour_key(edge, 0) | -u64(!partners));
+            append_if(partners, graph.touched + state.first_edge, &graph.states[team.image].touched, edge);
+        }
+    }
+}
+
+ATOMIC_KERNEL(256) void link_partners(Graph graph, int parts, const u64* nearest, int* parent) {
+    FOR_TEAMS(team, graph.images, parts) {
+        const GraphState state = graph.states[team.image];
+        FOR_SHARE(i, team, state.touched) {
+            const Edge edge = graph.touched[state.first_edge + i];
+            if (!within(edge, nearest[edge.a]) && !within(edge, nearest[edge.b])) continue;
+            unite(parent, edge.a, edge.b);
+            record_join(graph, state, atomic_add(&graph.states[team.image].joins, 1), edge, edge.cost);
+        }
+    }
+}
+
+// The segments have been numbered afresh; `starts` gives each image's first.
+KERNEL(256) void renumber_level(Graph graph, const int* starts) {
+    FOR_GRID(image, graph.images) {
+        GraphState& state = graph.states[image];
+        state.first_region = starts[image];
+        state.regions = starts[image + 1] - starts[image];
+        state.touched = 0;
+    }
+}
+
+ATOMIC_KERNEL(256) void sift_level(Graph graph, int parts) {
+    FOR_TEAMS(team, graph.images, parts) sift_edges(graph, team, [](int, int) {});
+}
+
+ATOMIC_KERNEL(256) void fuse_level(Graph graph, int parts) {
+    FOR_TEAMS(team, graph.images, parts) fuse_edges(graph, team);
+}
+
+KERNEL(256) void close_level(Graph graph) {
+    FOR_GRID(image, graph.images) close_round(graph.states[image]);
+}
