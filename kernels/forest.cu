@@ -7,8 +7,6 @@ struct Forest {
     int images, count;
 };
 
-DEVICE int image_of_join(Forest forest, int join) { return find_span_in(forest.join_starts, forest.images, join); }
-
 // Brings the joins of all images together, with no gaps.
 KERNEL(256) void pack_joins(Graph graph, int parts, const int* join_starts, Join* packed) {
     FOR_TEAMS(team, graph.images, parts) {
@@ -26,7 +24,7 @@ struct KeyLayout {
 KERNEL(256) void key_joins(Forest forest, KeyLayout layout, u64* keys) {
     FOR_GRID(i, forest.count) {
         const Join join = forest.joins[i];
-        const int image = image_of_join(forest, i), first = forest.leaf_starts[image];
+        const int image = find_span_in(forest.leaf_starts, forest.images, join.a), first = forest.leaf_starts[image];
         const auto at = [](int value, int shift) { return shift < 0 ? 0 : u64(value) << shift; };
         keys[i] = u64(i) | at(join.b - first, layout.b) | at(join.a - first, layout.a) | at(join.stage, layout.stage) |
                   at(bits_of(join.height), layout.height) | at(image, layout.image);
