@@ -94,7 +94,7 @@ def test_the_official_scores_are_reproduced(run, data):
 
 
 @pytest.mark.parametrize(
-    ("method", "scale"), [("perceptual", "altitude"), ("hmnn", "level"), ("pseg", "n_segments")]
+    ("method", "scale"), [("perceptual", "altitude"), ("hmnn", "level"), ("pseg", "altitude")]
 )
 def test_our_methods_score_as_their_cuts_do(run, put, method, scale):
     images = [photos.astronaut()[:300:10, :400:10], photos.coffee()[:300:10, :400:10]]
@@ -105,14 +105,11 @@ def test_our_methods_score_as_their_cuts_do(run, put, method, scale):
     found = run("set", "--method", method, "--n-thresholds", 12, "--json")
     trees = [gpuseg.hierarchy(image, method=method) for image in images]
 
-    def covering(**cut):
-        return np.mean([metrics.covering(tree.cut(**cut), QUARTERS) for tree in trees])
+    def covering(threshold):
+        return np.mean([metrics.covering(tree.cut(threshold=threshold), QUARTERS) for tree in trees])
 
-    argument = "n_segments" if scale == "n_segments" else "threshold"
     assert found["scale"] == scale
-    assert found["regions"]["covering"]["curve"] == pytest.approx(
-        [covering(**{argument: t}) for t in found["thresholds"]]
-    )
+    assert found["regions"]["covering"]["curve"] == pytest.approx([covering(t) for t in found["thresholds"]])
     assert len(found["thresholds"]) == (max(t.altitudes[-1] for t in trees) + 1 if method == "hmnn" else 12)
     automatic = [gpuseg.segment(image, method=method) for image in images]
     scores = found["automatic"]["regions"]

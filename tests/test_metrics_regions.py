@@ -12,7 +12,6 @@ from skimage.metrics import variation_of_information
 
 from gpuseg import Hierarchy, metrics
 from gpuseg.metrics import Partitions
-from gpuseg.metrics.thresholds import common_counts
 from tests.trees import chain, random_tree, same_partition, trees
 
 label_lists = st.lists(arrays(np.int64, (4, 5), elements=st.integers(-1, 3)), min_size=1, max_size=3)
@@ -122,10 +121,9 @@ def test_common_thresholds_follow_the_altitudes_scale():
     assert np.array_equal(metrics.common_thresholds(scaled), thresholds * 2**-20)
 
 
-@pytest.mark.parametrize("n", [2, 10, 99, 999])
-def test_common_counts_are_distinct_and_span_the_range(n):
-    counts = common_counts(n)
-    assert (len(set(counts)), counts[0], counts[-1]) == (min(n, 256), 256, 1)
+def test_no_threshold_is_spent_below_the_leaves():
+    thresholds = metrics.common_thresholds([chain(10, 20)] * 3, 20)
+    assert thresholds[0] == 0 < thresholds[1]
 
 
 @pytest.mark.parametrize(

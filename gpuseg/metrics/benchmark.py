@@ -13,7 +13,7 @@ from gpuseg.metrics.boundaries import BoundaryScores, boundary_scores, compare_b
 from gpuseg.metrics.files import Sample, read_partitions, read_ucm2
 from gpuseg.metrics.partitions import Partitions
 from gpuseg.metrics.regions import RegionScores, compare_regions, region_scores
-from gpuseg.metrics.thresholds import common_counts, common_thresholds, ucm2_thresholds
+from gpuseg.metrics.thresholds import common_thresholds, ucm2_thresholds
 from gpuseg.tree import Hierarchy
 
 FORMAT_VERSION = 1
@@ -31,7 +31,7 @@ class Report:
     """A method's scores on a data set."""
 
     n_images: int
-    #: What `thresholds` are: "altitude", "level", "n_segments", "strength", or "place" among label images.
+    #: What `thresholds` are: "altitude", "level", "strength", or "place" among label images.
     scale: str
     thresholds: np.ndarray
     regions: RegionScores
@@ -68,7 +68,7 @@ def evaluate(
     n_thresholds : int
         How many cuts of each hierarchy to score. `hmnn` is cut at every level instead.
     boundaries : bool
-        Score the boundaries too, which takes some fifty times as long.
+        Score the boundaries too, which takes about a second a photo.
     track : function, optional
         For a progress bar, `rich.progress.track`.
     **options
@@ -92,26 +92,17 @@ def evaluate(
                 raise ValueError(f"{samples[index].image}: {tree}") from tree
             yield tree
 
-    name, thresholds = getattr(method, "name", method), None
-    if name == "hmnn":
-        scale = "level"
-    elif name == "pseg":  # its altitudes are running maxima, whose long ties hide most of its cuts
-        scale, thresholds = "n_segments", common_counts(n_thresholds)
-    else:  # building each tree twice costs less than scoring it, and keeps memory flat
-        scale, thresholds = "altitude", common_thresholds(trees("Finding thresholds"), n_thresholds)
-
-    def cuts(tree: Hierarchy) -> Partitions:
-        if scale == "n_segments":
-            return Partitions.from_hierarchy(tree, n_segments=thresholds)
-        levels = np.arange(tree.altitudes.max(initial=0) + 1) if thresholds is None else thresholds
-        return Partitions.from_hierarchy(tree, levels)
-
+    by_level = getattr(method, "name", method) == "hmnn"
+    # Building each tree twice keeps memory flat, however many images there are.
+    thresholds = None if by_level else common_thresholds(trees("Finding thresholds"), n_thresholds)
     series, automatic = _Tally(boundaries), _Tally(boundaries)
     for tree, sample in zip(trees("Scoring"), samples, strict=True):
         truth = read_partitions(sample.truth)
-        series.add(sample, cuts(tree), truth)
+        cuts = np.arange(tree.altitudes.max(initial=0) + 1) if by_level else thresholds
+        series.add(sample, Partitions.from_hierarchy(tree, cuts), truth)
         automatic.add(sample, Partitions.from_hierarchy(tree, n_segments=tree.n_auto), truth)
-    return dataclasses.replace(series.report(scale, thresholds), automatic=automatic.report("place"))
+    report = series.report("level" if by_level else "altitude", thresholds)
+    return dataclasses.replace(report, automatic=automatic.report("place"))
 
 
 def evaluate_labels(

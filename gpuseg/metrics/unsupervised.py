@@ -10,13 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuseg.arrays import to_numpy
+from gpuseg.backends.reference.batch import Batch, colours
 from gpuseg.inputs import describe
 from gpuseg.metrics.partitions import number_regions
 
-_RGB_TO_XYZ = np.array(
-    [[0.412453, 0.35758, 0.180423], [0.212671, 0.71516, 0.072169], [0.019334, 0.119193, 0.950227]]
-)
-_D65 = np.array([[0.95047], [1], [1.08883]])
 _VISIBLE = 6  # the least CIELAB distance that E_CW counts as visible
 
 
@@ -52,60 +49,26 @@ def unsupervised_scores(image: Any, labels: Any, **image_options: Any) -> Unsupe
     0.125
     """
     raster, labels = describe(image, **image_options), to_numpy(labels)
-    pixels = to_numpy(raster.pixels)
-    used = np.ones(pixels.shape[:-1], bool) if raster.mask is None else to_numpy(raster.mask).astype(bool)
-    if labels.shape != used.shape:
-        raise ValueError(f"the labels have shape {labels.shape} and the image {used.shape}; they must match")
-    if not used.any():
+    batch = Batch(raster)
+    if labels.shape != raster.shape[:-1]:
+        raise ValueError(
+            f"the labels have shape {labels.shape} and the image {raster.shape}; they must match"
+        )
+    if not batch.valid.any():
         raise ValueError("the mask leaves no pixel to score")
-    values = np.stack([band[used] for band in np.moveaxis(pixels, -1, 0)])
-    if not np.isfinite(values).all():
-        raise ValueError("the image holds NaN or infinity; leave those pixels out with mask=")
-    regions, (bands, luminance, lab) = _Regions(labels, used), _colours(values, raster.colorspace)
+    regions = _Regions(labels, batch.valid.reshape(labels.shape))
+    bands = lab = (batch.grey_levels[:, batch.valid] * batch.unit).round(6)  # whole levels stay whole
+    if raster.colorspace == "rgb":
+        luminance, lab = np.dot([299, 587, 114], bands) / 1000, colours(batch)[:, batch.valid]
+    else:
+        luminance = bands[0] if raster.colorspace == "lab" else bands.mean(axis=0)
     return UnsupervisedScores(
-        e=_entropy(regions, luminance.round().clip(0, 255).astype(int)),
+        e=_entropy(regions, luminance.round().astype(int)),
         e_cw=_visible_errors(regions, lab),
         z_eb=float(np.mean([_contrast(regions, band) for band in bands])),
         f_rc=float(np.mean([_disparity(regions, band) for band in bands])),
         n_regions=len(regions.area),
     )
-
-
-def _colours(values: np.ndarray, colorspace: str | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """From (bands, pixels) values: the bands and the luminance in grey levels, and CIELAB or its stand-in."""
-    if colorspace == "lab":
-        bands = values * np.array([[2.55], [1], [1]])
-        return bands, bands[0], values
-    bands = _grey_levels(values, colorspace == "rgb")
-    if colorspace != "rgb":
-        return bands, bands.mean(axis=0), bands
-    unit = bands / 255
-    xyz = _RGB_TO_XYZ @ np.where(unit > 0.04045, ((unit + 0.055) / 1.055) ** 2.4, unit / 12.92) / _D65
-    x, y, z = np.where(xyz > 0.008856, np.cbrt(xyz), 7.787 * xyz + 16 / 116)
-    return (
-        bands,
-        np.dot([299, 587, 114], bands) / 1000,
-        np.stack([116 * y - 16, 500 * (x - y), 200 * (y - z)]),
-    )
-
-
-def _grey_levels(values: np.ndarray, is_rgb: bool) -> np.ndarray:
-    """Values on 0..255: by their dtype where that suits them, and otherwise stretched."""
-    kind = values.dtype.kind
-    white = 1 if kind in "bf" else 65535 if (kind, values.itemsize) == ("u", 2) else 255
-    levels = values.astype(np.float64) * (255 / white)
-    if is_rgb:
-        levels = np.maximum(levels, 0)
-    if levels.min() >= 0 and levels.max() < 255.5:
-        rounding = np.finfo(values.dtype).eps + 1e-12 if kind == "f" else 1e-12
-        if np.allclose(levels, levels.round(), rounding, 0):  # an 8-bit picture in another dtype
-            return levels.round()
-        if np.ptp(levels) > 64:
-            return levels
-    if not is_rgb:
-        levels -= levels.min(axis=1, keepdims=True)
-    top = levels.max(axis=None if is_rgb else 1, keepdims=True)  # one gain for RGB, so that hues stay
-    return 255 * levels / np.where(top > 0, top, 1)
 
 
 def _neighbours(ndim: int, diagonal: bool) -> Iterator[tuple[tuple[slice, ...], ...]]:
@@ -141,7 +104,7 @@ class _Regions:
 
 def _entropy(regions: _Regions, luminance: np.ndarray) -> float:
     """The entropy within regions plus that of their layout, which is the joint entropy of the two."""
-    counts = np.unique(regions.of_pixel * np.int64(256) + luminance, return_counts=True)[1]
+    counts = np.unique(regions.of_pixel * (luminance.max() + 1) + luminance, return_counts=True)[1]
     return float(counts @ np.log2(len(luminance) / counts) / len(luminance))
 
 
