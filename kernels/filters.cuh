@@ -28,7 +28,7 @@ template <int RADIUS> DEVICE const float* blur_tile(BlurSpace<RADIUS>& space, co
         const float* in = plane + row_start(tile, row - HALO) - left;
         float* out = space.pixels + row * PITCH;
         const int inside = left + tile.width + right;
-        VECTORISE FOR_COLUMNS(i, inside) out[HALO - left + i] = in[i];
+        FOR_COLUMNS(i, inside) out[HALO - left + i] = in[i];
         FOR_COLUMNS(i, HALO - left) out[i] = in[0];
         FOR_COLUMNS(i, HALO - right) out[HALO - left + inside + i] = in[inside - 1];
     }

@@ -42,7 +42,7 @@ template <bool DIVIDE> DEVICE bool apply_factor(PieceState& state, PieceView vie
     for (int band = 0; band < view.bands; ++band) gap += square(mean[band] - clamp(mean[band], state.low[band], state.high[band]));
     if (view.rate * gap > 26.0f) return false;
     for_similarities(state, view, mean, [&](int i, float similarity) {
-        const float factor = greater(1.0f - similarity, 0x1p-24f);
+        const float factor = at_least(1.0f - similarity, 0x1p-24f);
         const int bits = bits_of(DIVIDE ? state.mantissa[i] / factor : state.mantissa[i] * factor);
         state.exponent[i] += (bits >> 23) - 127;
         state.mantissa[i] = float_of((bits & 0x7fffff) | 0x3f800000);

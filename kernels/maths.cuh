@@ -5,6 +5,11 @@ DEVICE int bits_of(float x) { return __builtin_bit_cast(int, x); }
 DEVICE float float_of(int bits) { return __builtin_bit_cast(float, bits); }
 DEVICE float square(float x) { return x * x; }
 
+// Selects for the inside of long formulas, where GCC would turn `?:` into branches and then not vectorise.
+DEVICE float choose(bool first, float a, float b) { return float_of(bits_of(b) ^ ((bits_of(a) ^ bits_of(b)) & -int(first))); }
+DEVICE float at_least(float x, float floor) { return float_of(greater(bits_of(x), bits_of(floor))); }  // floor >= 0
+DEVICE float at_most(float x, float ceiling) { return float_of(lesser(bits_of(x), bits_of(ceiling))); }  // likewise
+
 constexpr float FAR = 3e38f;  // the distance to a neighbour that does not exist
 
 // An integer that sorts as the float does. Applied twice, it gives the bits back.
@@ -13,7 +18,7 @@ DEVICE i64 ordered(i64 bits) { return bits ^ ((bits >> 63) & i64(NO_KEY >> 1)); 
 
 // 2^-x for x >= 0, within 3e-7 relative. It stops falling at 2^-40, well clear of denormals.
 DEVICE float half_to_the(float x) {
-    x = lesser(x, 40.0f);
+    x = at_most(x, 40.0f);
     const int whole = int(x);
     const float f = x - float(whole);
     const float p = 1.0f + f * (-0.69314307f + f * (0.24017212f + f * (-0.05527929f + f * (0.00918688f + f * -0.00093664f))));
@@ -32,7 +37,7 @@ struct Lab {
 };
 
 DEVICE float lab_curve(float t) {
-    const float curved = cube_root(greater(t, 0.008856f)), straight = 7.787f * t + 0.13793103f;
+    const float curved = cube_root(at_least(t, 0.008856f)), straight = 7.787f * t + 0.13793103f;
     return t > 0.008856f ? curved : straight;
 }
 
@@ -46,7 +51,7 @@ DEVICE Lab lab_of(float r, float g, float b) {
 
 // sqrt(C^7 / (C^7 + 25^7))
 DEVICE float chroma_weight(float chroma) {
-    const float t = greater(chroma * 0.04f, 1e-3f), t2 = t * t, t7 = (t2 * t2) * (t2 * t);
+    const float t = at_least(chroma * 0.04f, 1e-3f), t2 = t * t, t7 = (t2 * t2) * (t2 * t);
     return root(t7 / (t7 + 1.0f));
 }
 
@@ -61,11 +66,11 @@ DEVICE float hue_weight(float c, float s) {
 
 // sin(60° exp(-((h - 275°) / 25°)²)). The exponent is a series in q = 1 - cos(h - 275°).
 DEVICE float blue_rotation(float c, float s) {
-    const float q = greater(1.0f - (0.087155744f * c - 0.9961947f * s), 0.0f);
+    const float q = at_least(1.0f - (0.087155744f * c - 0.9961947f * s), 0.0f);
     const float turn2 = q * (2.0f + q * (0.33333334f + q * (0.08888889f + q * (0.028571429f + q * (0.01015873f + q * 0.0048f)))));
     const float angle = 1.0471976f * half_to_the(7.5777416f * turn2), a2 = angle * angle;
     const float sine = angle * (1.0f + a2 * (-0.16666651f + a2 * (0.008332f + a2 * -0.000195f)));
-    return (s >= 0.0f) & (c > 0.0f) ? 0.0f : sine;  // hues do not wrap round from 0° to 360° here
+    return choose((s >= 0.0f) & (c > 0.0f), 0.0f, sine);  // hues do not wrap round from 0° to 360° here
 }
 
 // CIEDE2000 with no trigonometry. Swapping p and q only flips signs that cancel, so it is exactly symmetric.
@@ -78,13 +83,13 @@ DEVICE float ciede2000(Lab p, Lab q) {
 
     // Acute and obtuse pairs of hues each take the form that does not cancel.
     const float dot = pa * qa + p.b * q.b, cross = (p.a * q.b - p.b * q.a) * stretch;
-    const float opposite_turn = (p.b > 0.0f) | ((p.b == 0.0f) & (p.a > 0.0f)) ? 1.0f : -1.0f;
-    const float turn = cross > 0.0f ? 1.0f : cross < 0.0f ? -1.0f : opposite_turn;
+    const bool p_is_first = (p.b > 0.0f) | ((p.b == 0.0f) & (p.a > 0.0f));  // settles hues 180° apart
+    const float turn = choose((cross > 0.0f) | ((cross == 0.0f) & p_is_first), 1.0f, -1.0f);
     const bool acute = dot > 0.0f;
-    const float acute_gap = cross * cross / greater(product + dot, 1e-20f);
-    const float hue_gap = turn * root(2.0f * (acute ? acute_gap : product - dot));
-    const float x = acute ? pa * qc + qa * pc : turn * (q.b * pc - p.b * qc);
-    const float y = acute ? p.b * qc + q.b * pc : turn * (pa * qc - qa * pc);
+    const float acute_gap = cross * cross / at_least(product + dot, 1e-20f);
+    const float hue_gap = turn * root(2.0f * choose(acute, acute_gap, product - dot));
+    const float x = choose(acute, pa * qc + qa * pc, turn * (q.b * pc - p.b * qc));
+    const float y = choose(acute, p.b * qc + q.b * pc, turn * (pa * qc - qa * pc));
     const float unit = 1.0f / root(x * x + y * y + 1e-30f), c = x * unit, s = y * unit;
 
     const float off_grey = square(0.5f * (p.l + q.l) - 50.0f);

@@ -32,7 +32,7 @@ KERNEL(256) void largest_gradients(Batch batch, const u16* levels, const double*
                 const float dy = float(level[down + column] - level[up + column]) * per_y;
                 const float dz = float(level[below + column] - level[above + column]) * per_z;
                 const int steps = int((dx * dx + dy * dy + dz * dz) * float(GRADIENT_STEPS) + 0.5f);
-                cues[start + column] = {{greater(cues[start + column].cue[0], steps)}};
+                cues[start + column].cue[0] = greater(cues[start + column].cue[0], steps);
             }
         }
     }

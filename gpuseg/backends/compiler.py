@@ -16,7 +16,7 @@ import platformdirs
 
 # Without fused multiply-add every processor rounds alike.
 FLAGS = (
-    *("-std=c++17", "-O3", "-shared", "-fPIC", "-fno-strict-aliasing", "-fwrapv"),
+    *("-std=c++17", "-O3", "-shared", "-fPIC", "-fno-strict-aliasing"),
     *("-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off"),
     "-mcpu=native" if platform.machine() in ("arm64", "aarch64", "ppc64le") else "-march=native",
 )

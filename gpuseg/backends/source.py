@@ -124,13 +124,16 @@ def fields(struct: str) -> tuple[Declaration, ...]:
     return tuple(field for line in body.split(";") for field in _declarations(line))
 
 
-@functools.cache
+_types = dict(SCALARS)
+
+
 def c_type(name: str) -> Any:
     """The ctypes twin of a scalar or struct of the kernels."""
-    if name in SCALARS:
-        return SCALARS[name]
-    layout = [(f.name, declared_type(f) * f.length if f.length else declared_type(f)) for f in fields(name)]
-    return type(name, (ctypes.Structure,), {"_fields_": layout})
+    if name not in _types:
+        layout = [(f.name, declared_type(f) * f.length if f.length else declared_type(f)) for f in fields(name)]
+        # Threads may get here together, and ctypes needs them all to use the same class.
+        _types.setdefault(name, type(name, (ctypes.Structure,), {"_fields_": layout}))
+    return _types[name]
 
 
 def declared_type(declaration: Declaration) -> Any:
