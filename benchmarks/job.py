@@ -89,9 +89,8 @@ def one_photo(scratch: Path, photo: Path, backend: str, repeats: int = 7) -> Non
     def run() -> None:
         subprocess.run(command(photo, scratch, backend), capture_output=True, check=True)
 
-    print(
-        f"{'one photo':<22}{statistics.median(timed(run)[0] for _ in range(repeats)):7.2f} s from start to end"
-    )
+    seconds = statistics.median(timed(run)[0] for _ in range(repeats))
+    print(f"{'one photo':<22}{seconds:7.2f} s from start to end")
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import skimage.data
 import tifffile
 from PIL import Image
 
@@ -165,11 +166,13 @@ def test_previews_and_tables_are_added_without_touching_the_labels():
         pd.testing.assert_frame_equal(pd.read_csv(OUT / f"a.png.{name}.csv"), expected, check_dtype=False)
 
 
-@pytest.mark.parametrize("method", ["perceptual", "hmnn", "pseg"])
+@pytest.mark.parametrize("method", ["perceptual", "hmnn", "pseg", gpuseg.PSEG(sigma=3)])
 @pytest.mark.parametrize("cut", [{}, {"n_segments": 4, "min_size": 70}, {"select": "goodness"}])
 def test_saving_the_hierarchy_changes_no_label(method, cut):
-    segment_files(make_photos(PHOTOS, ["a.png"]), OUT, method=method, save_hierarchy=True, **cut)
-    expected = gpuseg.segment(picture(0), method=method, **cut)
+    photo = skimage.data.astronaut()[::4, ::4]
+    Image.fromarray(photo).save("a.png")
+    segment_files("a.png", OUT, method=method, save_hierarchy=True, **cut)
+    expected = gpuseg.segment(photo, method=method, **cut)
     assert np.array_equal(read_labels(OUT / "a.png.labels.tif"), expected)
 
 

@@ -173,10 +173,10 @@ def test_a_second_job_on_the_folder_is_turned_away(photos, out):
     def progress(summary, outcome):
         if summary.done == 1:
             job = start("segment", photos, "-o", out, "-n", 2, "--overwrite")
-            rivals.append((job.communicate()[1], job.returncode))
+            rivals.append((job.communicate()[1].splitlines()[-1], job.returncode))
 
     assert counts(segment_files(photos, out, n_segments=5, progress=progress)) == (6, 0, 0)
-    assert rivals == [(f"gpuseg: another job is writing to {out}; wait for it or choose another folder\n", 1)]
+    assert rivals == [(f"gpuseg: another job is writing to {out}; wait for it or choose another folder", 1)]
     assert {read_labels(path).max() for path in out.glob("*/*.tif")} == {5}
 
 

@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from gpuseg import methods
 from gpuseg.io import IMAGE_SUFFIXES
 from gpuseg.jobs.inputs import Inputs, PathLike
 from gpuseg.jobs.recipes import Cutting, Segmenting
@@ -20,7 +21,7 @@ def segment_files(
     output: PathLike,
     *,
     files_from: PathLike | None = None,
-    method: Any = "perceptual",
+    method: str | methods.Method = "perceptual",
     n_segments: int | None = None,
     threshold: float | None = None,
     select: str | None = None,
@@ -88,7 +89,7 @@ def segment_files(
     extras = {PREVIEW: preview, REGIONS: table, EDGES: table, HIERARCHY: save_hierarchy}
     recipe = Segmenting(
         reading if channel_axis == "auto" else reading | {"channel_axis": channel_axis},
-        _given(method=method, min_size=min_size),
+        _given(method=methods.resolve(method), min_size=min_size),
         _given(
             n_segments=n_segments, threshold=None if threshold is None else float(threshold), select=select
         ),

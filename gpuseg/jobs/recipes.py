@@ -15,6 +15,7 @@ from gpuseg.io.labels import encode_labels, read_placement, write_png
 from gpuseg.jobs.pipeline import Item
 from gpuseg.jobs.records import EDGES, FORMAT_VERSION, HIERARCHY, LABELS, PREVIEW, REGIONS
 from gpuseg.jobs.tables import write_table
+from gpuseg.methods.selection import DEFAULT_SIGMA, MOST_REGIONS
 
 Writers = dict[str, Callable[[BinaryIO], object]]
 
@@ -27,7 +28,7 @@ def _spelled(options: dict[str, Any]) -> str:
 
 @dataclass(frozen=True)
 class Segmenting:
-    """The option dictionaries hold only what differs from the defaults."""
+    """The dictionaries hold the options that were given, for `read`, `hierarchy` and the cut."""
 
     reading: dict[str, Any]
     building: dict[str, Any]
@@ -57,7 +58,7 @@ class Segmenting:
     def compute(self, loaded: Iterator[Any]) -> Iterator[Any]:
         # A stand-in for each unreadable file keeps the results flowing through a long run of them.
         images = (_ONE_PIXEL if raster is None else raster for raster in loaded)
-        options = self.building | {"backend": self.backend, "errors": "yield"}
+        options: dict[str, Any] = self.building | {"backend": self.backend, "errors": "yield"}
         if HIERARCHY in self.suffixes:
             return gpuseg.hierarchy_stream(images, **options)
         return gpuseg.segment_stream(images, **options, **self.cutting)
@@ -66,7 +67,9 @@ class Segmenting:
         if HIERARCHY not in self.suffixes:
             return item.result
         if "select" in self.cutting:
-            return item.result.cut(gpuseg.goodness_curve(item.loaded, item.result, backend=self.backend).best)
+            sigma = getattr(self.building["method"], "sigma", DEFAULT_SIGMA)
+            curve = gpuseg.goodness_curve(item.loaded, item.result, sigma, MOST_REGIONS, backend=self.backend)
+            return item.result.cut(curve.best)
         return item.result.cut(**self.cutting)
 
     def writers(self, item: Item) -> Writers:
