@@ -1,13 +1,18 @@
 import base64
 import io
 import re
+import shlex
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
+import gpuseg
 from gpuseg import explorer, pictures
+from gpuseg.io import read_labels
+from tests.test_cli_pictures import run
 from tests.trees import chain, random_tree
 
 MARKUP = '<!--<script><\\/script><img src=x onerror="window.ran=1">\'&amp; $script ${data} \u2028 é猫'
@@ -204,7 +209,7 @@ def test_a_volume_shows_one_plane_and_whole_regions(show):
 
 def test_a_very_wide_image_is_thinned_but_keeps_its_true_sizes(show):
     tree = chain(1, 3)
-    tree = type(tree)(
+    tree = gpuseg.Hierarchy(
         np.kron(tree.leaves, np.ones((100, 3000), np.int32)), tree.merges, tree.altitudes, n_auto=2
     )
     tab = show(explorer.page(tree.leaves, tree))
@@ -219,3 +224,33 @@ def test_degenerate_trees(show, shape, masked):
     tab.press("Tab", "End", "m", "+", "ArrowRight")
     assert tab.count == tree.n_leaves
     assert (tab.hover(shape, 0, shape[1] // 2) is None) == bool(masked)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("-<img src=x onerror='window.ran=1'><!--<script> \"$(a)\" &amp; é猫.png", ""),
+        ("stack.npy", "--channel-axis none --spacing 2,1,1 --method hmnn --min-size 4"),
+    ],
+)
+def test_the_calls_that_view_shows_reproduce_the_cut(show, tmp_path, monkeypatch, name, options):
+    monkeypatch.chdir(tmp_path)
+    shape = 12, 16
+    if options:
+        np.save(name, np.moveaxis(noise(shape), -1, 0))
+    else:
+        Image.fromarray(noise(shape)).save(name)
+    assert run(f"gpuseg view -o view.html {options} -- {shlex.quote(name)}") == 0
+    tab = show(Path("view.html").read_text())
+    assert tab.page.text_content("h1") == tab.page.title() == name
+    assert tab.page.evaluate("window.ran") is None
+
+    tab.cut(7)
+    python, shell = tab.calls
+    exec(python, names := {"gpuseg": gpuseg})
+    labels = names["labels"]
+    label, _, size = tab.hover(shape, 5, 9)
+    assert (labels.max(), size) == (7, (labels == label).sum())
+    assert label == (labels[1] if options else labels)[5, 9]
+    assert run(shell) == 0
+    assert np.array_equal(read_labels(f"out/{name}.labels.tif"), labels)

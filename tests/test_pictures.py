@@ -8,6 +8,7 @@ from hypothesis import given
 from scipy import ndimage
 from scipy.io import loadmat
 
+import gpuseg
 from gpuseg import Hierarchy, Raster, pictures
 from tests.trees import chain, random_tree, same_partition, trees
 
@@ -256,6 +257,13 @@ def test_contact_sheet_of_any_tree(tree):
     sheet = pictures.contact_sheet(tree.leaves, tree, size=30)
     assert sheet.dtype == np.uint8
     assert sheet.shape[1] > 2 * 30
+
+
+def test_contact_sheet_of_hmnn_shows_its_levels(photo):
+    tree = gpuseg.hierarchy(photo, method=gpuseg.HMNN(region_k=3))
+    levels = [tree.cut(threshold=level).max() for level in range(int(tree.altitudes[-1]))]
+    assert 3 <= len(levels) <= 10
+    assert np.array_equal(pictures.contact_sheet(photo, tree), pictures.contact_sheet(photo, tree, levels))
 
 
 def test_goodness_plot(monkeypatch):

@@ -66,7 +66,9 @@ def draw(
 
     file, suffix = io.BytesIO(), output.suffix.lower()
     if kind == "goodness":
-        pictures.goodness_plot(gpuseg.goodness_curve(raster, tree)).savefig(file, format=suffix[1:])
+        pictures.goodness_plot(gpuseg.goodness_curve(raster, tree, backend=backend)).savefig(
+            file, format=suffix[1:]
+        )
     elif kind == "ucm2":
         from scipy.io import savemat
 
@@ -78,7 +80,11 @@ def draw(
         elif sheet:
             picture = pictures.contact_sheet(raster, tree, style=kind, plane=plane)
         else:
-            n_segments = gpuseg.goodness_curve(raster, tree).best if select else n_segments
+            n_segments = (
+                gpuseg.goodness_curve(raster, tree, backend=backend).best
+                if select and tree.n_leaves
+                else n_segments
+            )
             picture = _draw_cut(kind, raster, tree.cut(n_segments, threshold=threshold), plane)
         quality = {} if suffix.startswith(".tif") else {"quality": 92}
         PIL.Image.fromarray(picture).save(file, PIL.Image.registered_extensions()[suffix], **quality)

@@ -32,10 +32,10 @@ def view(
     check_output(output, [".html", ".htm"], image)
     raster = common.read_image(image, colorspace, channel_axis, spacing)
     tree = hierarchy(raster, method=method, min_size=min_size, backend=backend)
-    options = common.image_options(colorspace, channel_axis, spacing)
-    options |= {"method": method} if method != "perceptual" else {}
-    options |= {"min_size": min_size} if min_size else {}
-    page = explorer.page(raster, tree, title=image.name, plane=plane, calls=_calls(image, options))
+    reading = common.image_options(colorspace, channel_axis, spacing)
+    segmenting = {"method": method if method != "perceptual" else None, "min_size": min_size}
+    calls = _calls(image, reading, {option: value for option, value in segmenting.items() if value})
+    page = explorer.page(raster, tree, title=image.name, plane=plane, calls=calls)
     write_output(output, page.encode())
 
 
@@ -55,15 +55,20 @@ def write_output(output: Path, data: bytes) -> None:
     print(f"Wrote {common.one_line(str(output))}")
 
 
-def _calls(image: Path, options: dict[str, Any]) -> dict[str, tuple[str, str]]:
+def _calls(image: Path, reading: dict[str, Any], segmenting: dict[str, Any]) -> dict[str, tuple[str, str]]:
     """The Python and the command that make the same cuts, each split at the number of regions."""
     name = os.path.join(os.curdir, image) if str(image).startswith("-") else str(image)
     words = ["gpuseg", "segment", name, "-o", "out"]
-    for option, value in options.items():
+    for option, value in (reading | segmenting).items():
         text = ",".join(map(str, value)) if isinstance(value, tuple) else str(value).lower()
         words.append(f"--{option.replace('_', '-')}={text}")
-    arguments = "".join(f"{option}={value!r}, " for option, value in options.items())
+    for_read, for_segment = (
+        "".join(f", {option}={value!r}" for option, value in given.items()) for given in (reading, segmenting)
+    )
     return {
-        "Python": (f"labels = gpuseg.segment(gpuseg.io.read({name!r}), {arguments}n_segments=", ")"),
+        "Python": (
+            f"labels = gpuseg.segment(gpuseg.io.read({name!r}{for_read}){for_segment}, n_segments=",
+            ")",
+        ),
         "Shell": (f"{shlex.join(words)} --n-segments=", ""),
     }

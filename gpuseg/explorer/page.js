@@ -85,7 +85,8 @@ function drawPhoto() {
     const start = rows[y] * picture.width;
     for (let x = 0; x < columns.length; x++) seen[at++] = pieces[start + columns[x]];
   }
-  screen = { left: Math.max(x0, 0), top: Math.max(y0, 0), pieces: seen, pixels: new ImageData(columns.length, rows.length) };
+  const pixels = new ImageData(columns.length, rows.length);
+  screen = { left: Math.max(x0, 0), top: Math.max(y0, 0), pieces: seen, pixels };
 }
 
 function drawOverlay() {
@@ -101,10 +102,18 @@ function drawOverlay() {
 function paint(out, seen, width, regionOf, fills, outlined) {
   const divides = (a, b) => a !== b && (outlined === 0 || a === outlined || b === outlined);
   for (let at = 0, x = 0; at < out.length; at++, x = x + 1 === width ? 0 : x + 1) {
-    const region = regionOf[seen[at]];
-    out[at] = fills[region];
-    if (x > 0 && divides(region, regionOf[seen[at - 1]])) (out[at - 1] = LINE), (out[at] = SHADOW);
-    if (at >= width && divides(region, regionOf[seen[at - width]])) (out[at - width] = LINE), (out[at] = SHADOW);
+    const piece = seen[at];
+    const left = x > 0 ? seen[at - 1] : piece;
+    const above = at >= width ? seen[at - width] : piece;
+    out[at] = fills[regionOf[piece]];
+    if (left !== piece && divides(regionOf[piece], regionOf[left])) {
+      out[at - 1] = LINE;
+      out[at] = SHADOW;
+    }
+    if (above !== piece && divides(regionOf[piece], regionOf[above])) {
+      out[at - width] = LINE;
+      out[at] = SHADOW;
+    }
   }
 }
 
@@ -155,7 +164,9 @@ function frame() {
 
 // The slider's stops are every count at first, and then 4% apart.
 const stops = [data.most];
-for (let extra = 1; data.fewest + extra <= data.most; extra = Math.ceil(extra * 1.04)) stops.push(data.fewest + extra - 1);
+for (let extra = 1; data.fewest + extra <= data.most; extra = Math.ceil(extra * 1.04)) {
+  stops.push(data.fewest + extra - 1);
+}
 if (!stops.includes(data.automatic)) stops.push(data.automatic);
 stops.sort((a, b) => a - b);
 
@@ -176,7 +187,8 @@ function setCount(wanted) {
 function moveView(factor, anchor, target) {
   view.zoom = clamp(view.zoom * factor, 1, Math.max(Math.max(picture.width, picture.height) / 24, 1));
   const landed = imagePoint(target);
-  for (const [axis, length, room] of [["x", picture.width, $("stage").clientWidth], ["y", picture.height, $("stage").clientHeight]]) {
+  const { clientWidth, clientHeight } = $("stage");
+  for (const [axis, length, room] of [["x", picture.width, clientWidth], ["y", picture.height, clientHeight]]) {
     const half = Math.min(room / scale(), length) / 2;
     view[axis] = clamp(view[axis] + anchor[axis] - landed[axis], half, length - half);
   }

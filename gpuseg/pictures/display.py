@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuseg.arrays import to_numpy
+from gpuseg.inputs import describe
 from gpuseg.raster import Raster
 
 _SAMPLE = 100_000  # the number of pixels from which the display range is found
@@ -54,11 +55,8 @@ def show_mask(picture: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 def to_rgb(image: Any, labels: np.ndarray) -> np.ndarray:
     """A new uint8 array of shape `labels.shape + (3,)`. Masked pixels have no say in its brightness."""
-    raster = image if isinstance(image, Raster) else Raster(image)
-    pixels = _channels_last(raster, labels.shape)
-    colorspace = raster.colorspace or {1: "gray", 3: "rgb"}.get(pixels.shape[-1], "bands")
-    if colorspace == "rgba":
-        pixels, colorspace = pixels[..., :3], "rgb"
+    raster = _described(image if isinstance(image, Raster) else Raster(image), labels.shape)
+    pixels, colorspace = raster.pixels, raster.colorspace
     if colorspace == "rgb" and pixels.dtype == np.uint8:
         return np.array(pixels, order="C")
 
@@ -73,15 +71,16 @@ def to_rgb(image: Any, labels: np.ndarray) -> np.ndarray:
     return shown.reshape(*labels.shape, 3)
 
 
-def _channels_last(raster: Raster, shape: tuple[int, ...]) -> np.ndarray:
-    """The labels' shape settles which axis holds the channels."""
+def _described(raster: Raster, shape: tuple[int, ...]) -> Raster:
+    """The labels' shape settles which axis holds the channels, so the caller need not say it again."""
     pixels = to_numpy(raster.pixels)
     if pixels.shape == shape:
-        return pixels[..., None]
+        return describe(pixels, channel_axis=None)
     stated = raster.channel_axis
     for axis in [stated] if isinstance(stated, int) else reversed(range(pixels.ndim)):
-        if (moved := np.moveaxis(pixels, axis, -1)).shape[:-1] == shape:
-            return moved
+        if np.moveaxis(pixels, axis, -1).shape[:-1] == shape:
+            colorspace = raster.colorspace or ("rgba" if pixels.shape[axis] == 4 else None)
+            return describe(pixels, channel_axis=axis, colorspace=colorspace)
     raise ValueError(
         f"labels of shape {shape} do not fit an image of shape {pixels.shape}; "
         "pass the image that was segmented"
@@ -102,7 +101,7 @@ def _at_most_three_bands(values: np.ndarray) -> np.ndarray:
     return np.stack([third.mean(1, dtype=np.float64) for third in np.array_split(values, 3, axis=1)], 1)
 
 
-def _display_range(values: np.ndarray, labels: np.ndarray, colorspace: str) -> tuple[Any, Any]:
+def _display_range(values: np.ndarray, labels: np.ndarray, colorspace: str | None) -> tuple[Any, Any]:
     """The values to show as black and as white: those of the dtype where they suit, or else percentiles."""
     used = np.flatnonzero(labels)
     full = float(np.iinfo(values.dtype).max) if values.dtype.kind in "iu" else 1.0

@@ -32,7 +32,8 @@ def contact_sheet(
     image : array or Raster
     tree : Hierarchy
     n_segments : sequence of int, optional
-        The cuts to show. By default the automatic one, and up to ten from 1,024 regions down to 2.
+        The cuts to show. By default the automatic one, and up to ten from 1,024 regions down to 2, or for
+        `hmnn` up to ten of its levels.
     style : {"mean", "random", "boundaries"}
     size : int
         The longer side of each tile, in pixels.
@@ -56,15 +57,9 @@ def contact_sheet(
         Image.fromarray(leaves.astype(np.int32)).resize((width, height), Image.Resampling.NEAREST)
     )
 
-    fewest = tree.n_leaves - len(tree.merges)
-    if n_segments is None:
-        finest = min(max(tree.n_leaves, 2), max(1024, 16 * fewest))
-        n_segments = sorted(
-            {tree.n_auto, *np.geomspace(max(fewest, 2), finest, 10).round().astype(int).tolist()}
-        )[::-1]
     tiles = {"image": picture}
-    for wanted in n_segments:
-        regions = tree.leaf_regions(wanted or None)
+    for wanted in _telling_counts(tree) if n_segments is None else n_segments:
+        regions = tree.leaf_regions(wanted)
         labels, count = regions[leaves], int(regions.max())
         caption = f"{count:,} region{'s' * (count != 1)}{' (automatic)' * (count == tree.n_auto)}"
         if style == "boundaries":
@@ -74,6 +69,16 @@ def contact_sheet(
                 random_colors(labels) if style == "random" else paint(region_means(picture, labels), labels)
             )
     return captioned_grid(list(tiles.items()), _COLUMNS)
+
+
+def _telling_counts(tree: Hierarchy) -> list[int]:
+    fewest = tree.n_leaves - len(tree.merges)
+    if tree.method == "hmnn":  # its own levels, less the last
+        levels = tree.n_leaves - np.unique(tree.altitudes, return_index=True)[1]
+        counts = levels[np.linspace(0, len(levels) - 1, min(len(levels), 10)).round().astype(int)]
+    else:
+        counts = np.geomspace(max(fewest, 2), min(max(tree.n_leaves, 2), max(1024, 16 * fewest)), 10).round()
+    return sorted({max(tree.n_auto, 1), *map(int, counts)}, reverse=True)
 
 
 def captioned_grid(tiles: Sequence[tuple[str, np.ndarray]], columns: int) -> np.ndarray:
@@ -110,14 +115,15 @@ def goodness_plot(curve: Any, ax: Any = None) -> Any:
     except ImportError:
         raise ImportError("the goodness plot needs Matplotlib; run: pip install matplotlib") from None
 
+    if not np.any(curve.n_segments):
+        raise ValueError("every pixel is masked, so there is no goodness to plot; check the mask")
     if ax is None:
         ax = Figure(figsize=(7, 4.2), dpi=130, layout="constrained").subplots()
     ax.plot(curve.n_segments, curve.si, "--", color="#0072b2", label="Si, likeness within regions")
     ax.plot(curve.n_segments, curve.se, ":", color="#d55e00", label="Se, difference between neighbours")
     ax.plot(curve.n_segments, curve.f, color="black", label="F = Si·Se")
-    if len(curve.f):
-        best = np.flatnonzero(curve.n_segments == curve.best)
-        ax.plot(curve.best, curve.f[best], "o", color="black", label=f"highest F, at {curve.best:,} regions")
+    best = np.flatnonzero(curve.n_segments == curve.best)
+    ax.plot(curve.best, curve.f[best], "o", color="black", label=f"highest F, at {curve.best:,} regions")
     ax.set(xscale="log", xlabel="regions", ylabel="goodness", ylim=(0, 1.02))
     ax.xaxis.set_major_formatter("{x:,.0f}")
     ax.xaxis.set_minor_formatter("")
