@@ -21,7 +21,8 @@ constexpr u64 NO_KEY = ~0ull;
 
 #if defined(__CUDACC__) || defined(GPUSEG_EMULATOR)
 
-#define KERNEL(threads) extern "C" __global__ __launch_bounds__(threads)
+// Without the 1, the assembler spills registers to fit one more block on a multiprocessor.
+#define KERNEL(threads) extern "C" __global__ __launch_bounds__(threads, 1)
 #define ATOMIC_KERNEL(threads) KERNEL(threads)
 #define DEVICE __device__ __forceinline__
 #define SHARED __shared__
