@@ -45,10 +45,14 @@ def test_the_command_equals_a_local_run(client, collection, tmp_path):
 def test_a_worker_killed_midway(client, collection, tmp_path, monkeypatch):
     photos, expected = collection
     monkeypatch.setattr(cluster, "CHUNK_FILES", dict.fromkeys(cluster.CHUNK_FILES, 4))
-    victim, in_flight = min(client.run(os.getpid).values()), []
+    victim, submit = min(client.run(os.getpid).values()), client.submit
+    sent, in_flight = [], []
+    monkeypatch.setattr(
+        client, "submit", lambda *call, **options: sent.extend(call[2]) or submit(*call, **options)
+    )
 
     def progress(summary, outcome):
-        in_flight.append(len(client.futures))
+        in_flight.append(len(sent) - summary.done - summary.failed)
         if outcome and summary.done == 20:
             os.kill(victim, signal.SIGKILL)
 
@@ -56,7 +60,7 @@ def test_a_worker_killed_midway(client, collection, tmp_path, monkeypatch):
     assert counts(summary) == (90, 0, 1)
     assert contents(tmp_path) == expected
     assert victim not in client.run(os.getpid, on_error="ignore").values()
-    assert 0 < max(in_flight) <= 2 * 2 * cluster.CHUNKS_PER_WORKER  # as many again may await their release
+    assert 4 < max(in_flight) <= 2 * cluster.CHUNKS_PER_WORKER * 4
 
 
 def test_a_file_that_kills_workers_fails_alone(client, tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """The `gpuseg` command."""
 
 import sys
+import warnings
 
 import typer
 
@@ -20,7 +21,9 @@ for command in (segment.segment, cut.cut, view.view, draw.draw, evaluate.evaluat
 def main() -> None:
     """Run the command. What the user can put right ends in one line, not a traceback."""
     try:
-        app(prog_name="gpuseg")
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
+            app(prog_name="gpuseg")
     except (ValueError, OSError, MemoryError, RuntimeError, ImportError) as error:
         complain(str(error) or type(error).__name__)
         sys.exit(1)
