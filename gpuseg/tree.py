@@ -117,5 +117,5 @@ class Hierarchy:
         if len(self.merges):
             facts.append(f"altitudes {self.altitudes[0]:.3g} to {self.altitudes[-1]:.3g}")
         if not callable(self._n_auto):
-            facts.append(f"{self._n_auto:,} regions in the automatic cut")
+            facts.append(f"automatic cut at {self._n_auto:,}")
         return f"<Hierarchy{' by ' + self.method if self.method else ''}: {', '.join(facts)}>"

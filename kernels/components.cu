@@ -43,18 +43,20 @@ KERNEL(256) void seed_components(Batch batch, const u32* choices, u32 earlier, i
     }
 }
 
-// Runs `visit(pixel)` where `wanted(row)(pixel, column)` holds. Listing those pixels first keeps warps full
+// Runs `visit(pixel)` for the pixels that `flag_row(row, flags)` picks. Listing them first keeps warps full
 // and spares the CPU a branch that it cannot predict.
-template <class Wanted, class Visit> DEVICE void visit_wanted(Tile tile, Wanted wanted, Visit visit) {
+template <class FlagRow, class Visit> DEVICE void visit_flagged(Tile tile, FlagRow flag_row, Visit visit) {
     SHARED int listed[TILE_HEIGHT * TILE_WIDTH + 1];
     SHARED int count;
+    SHARED bool flags[TILE_HEIGHT * TILE_WIDTH];  // each thread reads only what it wrote
     barrier();
     if (is_first_thread()) count = 0;
     barrier();
     FOR_ROWS(row, tile.height) {
         const int start = row_start(tile, row);
-        const auto wanted_in_row = wanted(row);
-        FOR_COLUMNS(column, tile.width) append_if(wanted_in_row(start + column, column), listed, &count, start + column);
+        bool* flag = flags + row * TILE_WIDTH;
+        flag_row(row, flag);
+        FOR_COLUMNS(column, tile.width) append_if(flag[column], listed, &count, start + column);
     }
     barrier();
     FOR_THREADS(i, count) visit(listed[i]);
@@ -62,9 +64,13 @@ template <class Wanted, class Visit> DEVICE void visit_wanted(Tile tile, Wanted 
 
 ATOMIC_KERNEL(256) void unite_pixels(Batch batch, const u16* rest, int* parent) {
     FOR_TILES(tile, batch) {
-        visit_wanted(
-            tile, [&](int) { return [&](int pixel, int) { return rest[pixel] != 0; }; },
-            [&](int pixel) { FOR_DIRECTIONS(direction, rest[pixel]) unite(parent, pixel, pixel + offset_of(tile.image, direction)); });
+        const auto flag_row = [&](int row, bool* flags) {
+            const u16* links = rest + row_start(tile, row);
+            VECTORISE FOR_COLUMNS(column, tile.width) flags[column] = links[column];
+        };
+        visit_flagged(tile, flag_row, [&](int pixel) {
+            FOR_DIRECTIONS(direction, rest[pixel]) unite(parent, pixel, pixel + offset_of(tile.image, direction));
+        });
     }
 }
 

@@ -4,12 +4,15 @@
 // of (1 - S), and a merge divides out and multiplies in only the factors that it changes. Pixels are rounded
 // to GOODNESS_STEPS before they are summed, so the sums do not depend on how the pieces fall.
 
+constexpr int KEPT = 4;  // a neighbour that has just grown tends to grow again, so its factors are kept
+
 struct PieceState {
     float level[3][PIECE];  // only for three bands; otherwise level[0] is scratch
     // The product is mantissa * 2^exponent. Thousands of small factors would underflow a float for good.
     float mantissa[PIECE];
     int exponent[PIECE];
-    float low[MAX_BANDS], high[MAX_BANDS];
+    float factors[KEPT + 1][PIECE];
+    u16 low[MAX_BANDS], high[MAX_BANDS];
 };
 
 struct PieceView {
@@ -36,17 +39,12 @@ template <class Use> DEVICE void for_similarities(PieceState& state, PieceView v
     VECTORISE FOR_THREADS(i, view.count) use(i, half_to_the(view.rate * distance[i]));
 }
 
-// Multiplies in or divides out one neighbour's factor. Returns false if it is so far off that all are exactly 1.
-template <bool DIVIDE> DEVICE bool apply_factor(PieceState& state, PieceView view, const float* mean) {
+// Fills `factors` with 1 - S, unless the region is so far off that all would be exactly 1.
+DEVICE bool find_factors(PieceState& state, PieceView view, const float* mean, float* factors) {
     float gap = 0.0f;
-    for (int band = 0; band < view.bands; ++band) gap += square(mean[band] - clamp(mean[band], state.low[band], state.high[band]));
+    for (int band = 0; band < view.bands; ++band) gap += square(mean[band] - clamp<float>(mean[band], state.low[band], state.high[band]));
     if (view.rate * gap > 26.0f) return false;
-    for_similarities(state, view, mean, [&](int i, float similarity) {
-        const float factor = at_least(1.0f - similarity, 0x1p-24f);
-        const int bits = bits_of(DIVIDE ? state.mantissa[i] / factor : state.mantissa[i] * factor);
-        state.exponent[i] += (bits >> 23) - 127;
-        state.mantissa[i] = float_of((bits & 0x7fffff) | 0x3f800000);
-    });
+    for_similarities(state, view, mean, [&](int i, float similarity) { factors[i] = at_least(1.0f - similarity, 0x1p-24f); });
     return true;
 }
 
@@ -58,10 +56,53 @@ DEVICE int sum_similarities(PieceState& state, PieceView view, const float* mean
     return block_sum(sum);
 }
 
-DEVICE int sum_products(PieceState& state, PieceView view) {
+// Multiplies in `factor(pixel)` and moves the mantissas back to 1..2. Returns this thread's sum of the products.
+template <class Factor> DEVICE int settle(PieceState& state, PieceView view, Factor factor) {
     int sum = 0;
-    VECTORISE FOR_THREADS(i, view.count) sum += steps_of(float_of(bits_of(state.mantissa[i]) + greater(state.exponent[i], -40) * (1 << 23)));
-    return block_sum(sum);
+    VECTORISE FOR_THREADS(i, view.count) {
+        const int bits = bits_of(state.mantissa[i] * factor(i)), mantissa = (bits & 0x7fffff) | 0x3f800000;
+        const int exponent = state.exponent[i] + (bits >> 23) - 127;
+        state.mantissa[i] = float_of(mantissa), state.exponent[i] = exponent;
+        sum += steps_of(float_of(mantissa + greater(exponent, -40) * (1 << 23)));
+    }
+    return sum;
+}
+
+// The product over a piece's neighbours, as they come and go.
+struct Product {
+    PieceState& state;
+    PieceView view;
+    const float* means;
+    int holders[KEPT];  // whose factors each slot of state.factors has
+    int next_slot;
+    int sum;  // this thread's share, if `settled`
+    bool settled;
+};
+
+DEVICE const float* mean_of(const Product& product, int node) { return product.means + i64(node) * product.view.bands; }
+
+DEVICE void add_neighbour(Product& product, int node) {
+    float* factors = product.state.factors[product.next_slot];
+    if (!find_factors(product.state, product.view, mean_of(product, node), factors)) return;
+    UNROLL for (int slot = 0; slot < KEPT; ++slot) if (slot == product.next_slot) product.holders[slot] = node;
+    product.next_slot = (product.next_slot + 1) % KEPT;
+    product.sum = settle(product.state, product.view, [&](int i) { return factors[i]; });
+    product.settled = true;
+}
+
+DEVICE void remove_neighbour(Product& product, int node) {
+    int found = KEPT;
+    UNROLL for (int slot = 0; slot < KEPT; ++slot) if (product.holders[slot] == node) product.next_slot = found = slot;
+    float *factors = product.state.factors[found], *mantissa = product.state.mantissa;
+    if (found == KEPT && !find_factors(product.state, product.view, mean_of(product, node), factors)) return;
+    VECTORISE FOR_THREADS(i, product.view.count) mantissa[i] /= factors[i];
+    product.settled = false;
+}
+
+DEVICE int sum_products(Product& product) {
+    if (!product.settled) product.sum = settle(product.state, product.view, [](int) { return 1.0f; });
+    product.settled = true;
+    return block_sum(product.sum);
 }
 
 // Returns whether all the piece's pixels are equal.
@@ -83,7 +124,7 @@ DEVICE bool load_piece(PieceState& state, PieceView view) {
 }
 
 // `changes` holds, for each partition of each image, the change in Si and in Se from the one before.
-ATOMIC_KERNEL(64)
+ATOMIC_KERNEL(128)
 void trace_goodness(Batch batch, Groups groups, const u16* grouped, Forest forest, Nodes nodes, const u64* contacts,
                     const int* contact_starts, const float* rates, i64* changes) {
     SHARED PieceState state;
@@ -94,7 +135,7 @@ void trace_goodness(Batch batch, Groups groups, const u16* grouped, Forest fores
         const int weight = load_piece(state, view) ? piece.count : 1;
         view.count /= weight;
 
-        const auto mean = [&](int node) { return nodes.means + i64(node) * batch.bands; };
+        Product product = {state, view, nodes.means, {-1, -1, -1, -1}, 0, 0, false};
         int reported[2] = {0, 0};
         const auto report = [&](int node, int which, int sum) {
             const i64 partition = family.first_join + image + greater(node - family.first_inner + 1, 0);
@@ -109,28 +150,27 @@ void trace_goodness(Batch batch, Groups groups, const u16* grouped, Forest fores
             bool touches_sibling = false;  // hmnn also merges across corners
             int i = contact_starts[node];
             // The neighbours that the node is born with, less those that the piece has from before.
-            for (int applied = 0; i < end && neighbour_in(contacts[i]) < greater(node, family.first_inner); ++i) {
+            for (int added = 1; i < end && neighbour_in(contacts[i]) < greater(node, family.first_inner); ++i) {
                 touches_sibling |= neighbour_in(contacts[i]) == sibling;
                 if (contacts[i] & inherited) continue;
-                if (!apply_factor<false>(state, view, mean(neighbour_in(contacts[i])))) continue;
+                add_neighbour(product, neighbour_in(contacts[i]));
                 // With no merge to come the products only fall, so a hub can stop once all round to 0.
-                if (++applied % 8 == 0 && forest.count == 0 && sum_products(state, view) == 0) i = end - 1;
+                if (forest.count == 0 && added++ % 4 == 0 && sum_products(product) == 0) i = end - 1;
             }
-            report(node, 0, sum_similarities(state, view, mean(node)));
-            report(node, 1, sum_products(state, view));
+            report(node, 0, sum_similarities(state, view, mean_of(product, node)));
+            report(node, 1, sum_products(product));
             // Then its neighbours merge.
             for (; i < end; ++i) {
                 const int neighbour = neighbour_in(contacts[i]);
                 touches_sibling |= neighbour == sibling;
-                bool changed = false;
                 for (int child = 0; child < 2; ++child) {
-                    if (contacts[i] >> child & 1) changed |= apply_factor<true>(state, view, mean(child_of(nodes, family, neighbour, child)));
+                    if (contacts[i] >> child & 1) remove_neighbour(product, child_of(nodes, family, neighbour, child));
                 }
-                changed |= apply_factor<false>(state, view, mean(neighbour));
-                if (changed) report(neighbour, 1, sum_products(state, view));
+                add_neighbour(product, neighbour);
+                report(neighbour, 1, sum_products(product));
             }
             if (parent == INT_LIMIT) break;
-            if (touches_sibling) apply_factor<true>(state, view, mean(sibling));
+            if (touches_sibling) remove_neighbour(product, sibling);
             node = parent, inherited = 1 << side;
         }
     }

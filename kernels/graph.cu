@@ -25,7 +25,7 @@ struct alignas(16) Join {
 
 struct GraphState {
     int first_region, regions;
-    int first_edge, capacity;  // its boundaries and hash slots begin at twice first_edge, and are twice as many
+    int first_edge, capacity;  // of each of its lists and hash tables
     int edges, priced;         // the first `priced` edges have their cost
     int kept, touched, fused;  // the lists that contraction is filling
     int round;
@@ -77,59 +77,85 @@ DEVICE Probe first_probe(GraphState state, u32 spread, int size, int a, int b) {
 
 DEVICE Probe next_probe(Probe probe) { return {probe.next, probe.next + 1 == probe.size ? 0 : probe.next + 1, probe.size}; }
 
-// An upper bound on each image's edges: the pairs of pixels that differ, less those that repeat the pair to
-// their left or the pair above.
+// Tells which pixels of a row have another region beside them in one direction.
+struct Crossings {
+    const int *own, *theirs, *own_above, *theirs_above;
+    Beside other, other_above;
+    bool has_above, is_diagonal;
+    int dx;
+};
+
+DEVICE Crossings crossings(const int* labels, Tile tile, int row, int direction) {
+    const Beside other = beside(tile, row, direction), other_above = beside(tile, row - 1, direction);
+    const int dx = x_step(direction);
+    return {labels + row_start(tile, row), labels + other.start, labels + row_start(tile, row - 1), labels + other_above.start,
+            other, other_above, row > 0, dx != 0 && direction != LEFT, dx};
+}
+
+DEVICE bool crosses(Crossings row, int column) {
+    return exists(row.other, column) & (row.own[column] != row.theirs[column]) & ((row.own[column] | row.theirs[column]) >= 0);
+}
+
+// The same, less most repeats of a pair of regions: those that the pixel to the left or above also has, and
+// diagonals round which the regions touch anyway.
+DEVICE bool crosses_anew(Crossings row, int column) {
+    const int a = row.own[column], b = row.theirs[column];
+    const bool as_left = (column > 0) & exists(row.other, column - 1) & (row.own[column - 1] == a) & (row.theirs[column - 1] == b);
+    const bool as_above = row.has_above & exists(row.other_above, column) & (row.own_above[column] == a) & (row.theirs_above[column] == b);
+    const int near = row.own[column + row.dx], far = row.theirs[column - row.dx];
+    return crosses(row, column) & !as_left & !as_above & !(row.is_diagonal & ((near == a) | (near == b) | (far == a) | (far == b)));
+}
+
+// An upper bound on each image's edges.
 ATOMIC_KERNEL(256) void bound_edges(Batch batch, const int* labels, u32 earlier, i64* bounds) {
     FOR_TILES(tile, batch) {
         int count = 0;
         FOR_ROWS(row, tile.height) FOR_DIRECTIONS(direction, earlier) {
-            const Beside other = beside(tile, row, direction), other_above = beside(tile, row - 1, direction);
-            const int *own = labels + row_start(tile, row), *own_above = labels + row_start(tile, row - 1);
-            const int *theirs = labels + other.start, *theirs_above = labels + other_above.start;
-            VECTORISE FOR_COLUMNS(column, tile.width) {
-                const int a = own[column], b = theirs[column];
-                const bool as_left = (column > 0) & exists(other, column - 1) & (own[column - 1] == a) & (theirs[column - 1] == b);
-                const bool as_above = (row > 0) & exists(other_above, column) & (own_above[column] == a) & (theirs_above[column] == b);
-                count += exists(other, column) & (a != b) & ((a | b) >= 0) & !as_left & !as_above;
-            }
+            const Crossings pairs = crossings(labels, tile, row, direction);
+            VECTORISE FOR_COLUMNS(column, tile.width) count += crosses_anew(pairs, column);
         }
         count = block_sum(count);
         if (is_first_thread()) atomic_add(bounds + tile.index, i64(count));
     }
 }
 
+// What the edges are to hold.
+enum EdgeMeasure { NO_MEASURE, LENGTH, LARGER_CUES, BOTH_CUES };
+
 struct alignas(8) PixelCues {
     int cue[CUES];
 };
 
-// A pair of pixels gives its edge the larger of their cues, or with `add_both` the sum. `cues` may be null.
+// Each pair of pixels adds 1 to its edge's length, and the larger or the sum of their cues.
 ATOMIC_KERNEL(256)
-void hash_boundaries(Batch batch, Graph graph, const int* labels, u32 earlier, const PixelCues* cues, int add_both) {
+void hash_boundaries(Batch batch, Graph graph, const int* labels, u32 earlier, int measure, const PixelCues* cues) {
     FOR_TILES(tile, batch) FOR_DIRECTIONS(direction, earlier) {
         const GraphState state = graph.states[tile.index];
-        Boundary* table = graph.boundaries + 2 * state.first_edge;
-        const int offset = offset_of(tile.image, direction), size = 2 * state.capacity;
+        Boundary* table = graph.boundaries + state.first_edge;
+        const int offset = offset_of(tile.image, direction), size = state.capacity;
         const u32 spread = spread_of(state, size);
-        const auto differs = [&](int row) {
-            return [labels, other = beside(tile, row, direction)](int pixel, int column) {
-                const int a = labels[pixel], b = labels[other.start + column];
-                return exists(other, column) & (a != b) & ((a | b) >= 0);
-            };
+        const auto flag_row = [&](int row, bool* flags) {
+            const Crossings pairs = crossings(labels, tile, row, direction);
+            if (measure == NO_MEASURE) {
+                VECTORISE FOR_COLUMNS(column, tile.width) flags[column] = crosses_anew(pairs, column);
+            } else {
+                VECTORISE FOR_COLUMNS(column, tile.width) flags[column] = crosses(pairs, column);
+            }
         };
-        visit_wanted(tile, differs, [&](int pixel) {
+        visit_flagged(tile, flag_row, [&](int pixel) {
             const int a = labels[pixel], b = labels[pixel + offset];
             const u64 key = pair_key(a, b);
             Probe probe = first_probe(state, spread, size, a, b);
             for (;; probe = next_probe(probe)) {
                 const u64 found = atomic_swap_if(&table[probe.slot].witness, 0ull, key);
-                if ((found ? found : key) == key) break;
+                if (lesser(found, found ^ key) == 0) break;  // it was empty, or holds this key
             }
             Boundary* boundary = table + probe.slot;
-            atomic_add(&boundary->length, 1ll);
-            if (!cues) return;
+            if (measure >= LENGTH) atomic_add(&boundary->length, 1ll);
+            if (measure < LARGER_CUES) return;
             const PixelCues own = cues[pixel], theirs = cues[pixel + offset];
             UNROLL for (int i = 0; i < CUES; ++i)
-                atomic_add(boundary->cue + i, i64(add_both ? own.cue[i] + theirs.cue[i] : greater(own.cue[i], theirs.cue[i])));
+                atomic_add(boundary->cue + i, i64(measure == BOTH_CUES ? own.cue[i] + theirs.cue[i] : greater(own.cue[i], theirs.cue[i])));
         });
     }
 }
@@ -137,8 +163,8 @@ void hash_boundaries(Batch batch, Graph graph, const int* labels, u32 earlier, c
 ATOMIC_KERNEL(256) void collect_edges(Graph graph, int parts) {
     FOR_TEAMS(team, graph.images, parts) {
         const GraphState state = graph.states[team.image];
-        FOR_SHARE(slot, team, 2 * state.capacity) {
-            const int boundary = 2 * state.first_edge + slot;
+        FOR_SHARE(slot, team, state.capacity) {
+            const int boundary = state.first_edge + slot;
             const u64 key = graph.boundaries[boundary].witness;
             append_if(key != 0, edges_of(graph, state), &graph.states[team.image].edges, Edge{int(key >> 32), int(key), 0.0f, boundary});
         }
@@ -147,7 +173,7 @@ ATOMIC_KERNEL(256) void collect_edges(Graph graph, int parts) {
 
 // Contraction is three steps, with a barrier or a new launch after each.
 
-DEVICE int slots_of(GraphState state) { return lesser(2 * state.edges + 32, 2 * state.capacity); }
+DEVICE int slots_of(GraphState state) { return lesser(2 * state.edges + 32, state.capacity); }
 
 // 1. Renames the edges and drops those inside a region. An edge that no merge touched keeps its cost.
 template <class Visit> DEVICE void sift_edges(Graph graph, Team team, Visit visit) {
@@ -155,7 +181,7 @@ template <class Visit> DEVICE void sift_edges(Graph graph, Team team, Visit visi
     const GraphState state = *counts;
     const Edge* edges = edges_of(graph, state);
     Edge *kept = edges_of(graph, state, 1), *touched = graph.touched + state.first_edge;
-    int* slots = graph.slots + 2 * state.first_edge;
+    int* slots = graph.slots + state.first_edge;
     FOR_SHARE(i, team, state.edges ? slots_of(state) : 0) slots[i] = -1;
     FOR_SHARE(i, team, state.edges) {
         Edge edge = edges[i];
@@ -175,7 +201,7 @@ DEVICE void fuse_edges(Graph graph, Team team) {
     const GraphState state = *counts;
     const Edge* touched = graph.touched + state.first_edge;
     Edge* fused = edges_of(graph, state, 1) + state.kept;
-    int* slots = graph.slots + 2 * state.first_edge;
+    int* slots = graph.slots + state.first_edge;
     const int size = slots_of(state);
     const u32 spread = spread_of(state, size);
     FOR_SHARE(i, team, state.touched) {

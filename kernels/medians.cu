@@ -3,7 +3,7 @@
 // The pixels' values are kept segment by segment, as `ordered` keys. A thread takes a small segment and a block
 // takes a large one.
 
-constexpr int SMALL = 16;
+constexpr int SMALL = 32;
 
 struct Segments {
     int* keys;       // a plane for each band, with SMALL spare elements at the end
@@ -43,11 +43,18 @@ template <int LANES> DEVICE float small_median(const int* keys, int count) {
     return between(lower, upper);
 }
 
+// Calls `use(key, is_new)` for the keys, in whole vectors: the last eight overlap the ones before them.
+template <class Use> DEVICE void for_keys(const int* keys, int count, Use use) {
+    VECTORISE FOR_THREADS(i, count & ~7) use(keys[i], true);
+    if (!is_first_thread()) return;
+    FOR_LANES(lane, 8) use(keys[count - 8 + lane], lane >= 8 - (count & 7));
+}
+
 // Narrows a range of keys round the median by counting those up to a pivot. Any `guess` gives the same answer,
 // and a good one gives it in about three passes.
 DEVICE float large_median(const int* keys, int count, float guess) {
     int low = INT_LIMIT, high = -INT_LIMIT;
-    VECTORISE FOR_THREADS(i, count) low = lesser(low, keys[i]), high = greater(high, keys[i]);
+    for_keys(keys, count, [&](int key, bool) { low = lesser(low, key), high = greater(high, key); });
     low = block_min(low), high = block_max(high);
     const int wanted = (count + 1) / 2;
     int pivot = ordered(bits_of(guess));
@@ -56,11 +63,11 @@ DEVICE float large_median(const int* keys, int count, float guess) {
         // Wrapping round puts the next key above the pivot first and the last key up to it last.
         u32 first = ~0u, last = 0;
         int up_to_pivot = 0;
-        VECTORISE FOR_THREADS(i, count) {
-            const u32 past = u32(keys[i]) - u32(pivot + 1);
+        for_keys(keys, count, [&](int key, bool is_new) {
+            const u32 past = u32(key) - u32(pivot + 1);
             first = lesser(first, past), last = greater(last, past);
-            up_to_pivot += keys[i] <= pivot;
-        }
+            up_to_pivot += is_new & (key <= pivot);
+        });
         const int above = block_min(first) + u32(pivot + 1), below = block_max(last) + u32(pivot + 1);
         up_to_pivot = block_sum(up_to_pivot);
         if (up_to_pivot == wanted) return between(below, count % 2 ? below : above);
@@ -86,7 +93,7 @@ ATOMIC_KERNEL(256) void small_medians(Batch batch, Segments segments, int count,
         }
         for (int band = 0; band < batch.bands; ++band) {
             const int* keys = plane_of(segments.keys, batch, band) + segments.starts[segment];
-            segments.medians[i64(segment) * batch.bands + band] = size <= 8 ? small_median<8>(keys, size) : small_median<SMALL>(keys, size);
+            segments.medians[i64(segment) * batch.bands + band] = size <= 8 ? small_median<8>(keys, size) : size <= 16 ? small_median<16>(keys, size) : small_median<SMALL>(keys, size);
         }
     }
 }
@@ -128,10 +135,14 @@ void move_small(Graph graph, int parts, Batch batch, Segments from, const int* m
                 leave_to_block(large, segment);
                 continue;
             }
-            const int *in = from.keys + from.starts[segment];
+            const int* in = from.keys + from.starts[segment];
             int* out = to.keys + to.starts[whole] + places[segment];
-            for (int band = 0; band < batch.bands; ++band, in += batch.pixels, out += batch.pixels) {
-                FOR_LANES(lane, SMALL) if (lane < size) out[lane] = in[lane];
+            for (int key = 0; key < size; ++key) {
+                if (batch.bands == 3) {
+                    UNROLL for (int band = 0; band < 3; ++band) plane_of(out, batch, band)[key] = plane_of(in, batch, band)[key];
+                } else {
+                    for (int band = 0; band < batch.bands; ++band) plane_of(out, batch, band)[key] = plane_of(in, batch, band)[key];
+                }
             }
         }
     }

@@ -9,10 +9,11 @@ KERNEL(256) void neighbour_distances(Batch batch, const float* colours, int dire
         float* out = distances + start;
         if (batch.is_colour) {
             const float *l = colours, *a = plane_of(l, batch, 1), *b = plane_of(l, batch, 2);
-            VECTORISE FOR_COLUMNS(column, tile.width) {
+            const auto load = [&](int column) {
                 const int p = start + column, q = other.start + column;
-                out[column] = ciede2000({l[p], a[p], b[p]}, {l[q], a[q], b[q]});
-            }
+                return LabPair{{l[p], a[p], b[p]}, {l[q], a[q], b[q]}};
+            };
+            ciede2000(column_span(tile.width), [&](int column, float distance) { out[column] = distance; }, load);
         } else {
             FOR_COLUMNS(column, tile.width) out[column] = 0.0f;
             for (int band = 0; band < batch.bands; ++band) {

@@ -1,27 +1,22 @@
 // One level of hmnn on the region graph: distances, partners, links and contraction.
 
 KERNEL(256) void measure_edges(Graph graph, int parts, Batch batch, const float* medians) {
-    SHARED float ends[6][256];  // each thread reads only what it wrote
     FOR_TEAMS(team, graph.images, parts) {
         const GraphState state = graph.states[team.image];
-        for (int first = state.priced + team.part * 256; first < state.edges; first += team.parts * 256) {
-            Edge* edges = edges_of(graph, state) + first;
-            const int count = lesser(256, state.edges - first);
-            FOR_THREADS(i, count) {
-                const float *a = medians + i64(edges[i].a) * batch.bands, *b = medians + i64(edges[i].b) * batch.bands;
-                if (batch.is_colour) {
-                    UNROLL for (int band = 0; band < 3; ++band) ends[band][i] = a[band], ends[3 + band][i] = b[band];
-                } else {
-                    float sum = 0.0f;
-                    for (int band = 0; band < batch.bands; ++band) sum += square(a[band] - b[band]);
-                    ends[0][i] = root(sum);
-                }
-            }
-            if (batch.is_colour) {
-                VECTORISE FOR_THREADS(i, count)
-                    ends[0][i] = ciede2000({ends[0][i], ends[1][i], ends[2][i]}, {ends[3][i], ends[4][i], ends[5][i]});
-            }
-            FOR_THREADS(i, count) edges[i].cost = ends[0][i];
+        Edge* edges = edges_of(graph, state) + state.priced;
+        const auto median = [&](int segment) { return medians + i64(segment) * batch.bands; };
+        if (batch.is_colour) {
+            const auto load = [&](int i) {
+                const float *a = median(edges[i].a), *b = median(edges[i].b);
+                return LabPair{{a[0], a[1], a[2]}, {b[0], b[1], b[2]}};
+            };
+            ciede2000(team_span(team, state.edges - state.priced), [&](int i, float distance) { edges[i].cost = distance; }, load);
+            continue;
+        }
+        FOR_SHARE(i, team, state.edges - state.priced) {
+            float sum = 0.0f;
+            for (int band = 0; band < batch.bands; ++band) sum += square(median(edges[i].a)[band] - median(edges[i].b)[band]);
+            edges[i].cost = root(sum);
         }
     }
 }

@@ -12,7 +12,7 @@ from gpuseg.limits import MAX_BANDS
 
 # In the order that they build on each other. They are concatenated, since CuPy's cache ignores includes.
 FILES = (
-    *("portable.cuh", "maths.cuh", "batch.cuh", "filters.cuh"),
+    *("portable.cuh", "maths.cuh", "stages.cuh", "colour.cuh", "batch.cuh", "filters.cuh"),
     *("arrays.cu", "ingest.cu", "colour.cu", "components.cu", "graph.cu", "groups.cu", "forest.cu"),
     *("cues.cu", "basins.cu", "perceptual.cu"),
     *("natural.cu", "medians.cu", "partners.cu"),
@@ -130,7 +130,9 @@ _types = dict(SCALARS)
 def c_type(name: str) -> Any:
     """The ctypes twin of a scalar or struct of the kernels."""
     if name not in _types:
-        layout = [(f.name, declared_type(f) * f.length if f.length else declared_type(f)) for f in fields(name)]
+        layout = [
+            (f.name, declared_type(f) * f.length if f.length else declared_type(f)) for f in fields(name)
+        ]
         # Threads may get here together, and ctypes needs them all to use the same class.
         _types.setdefault(name, type(name, (ctypes.Structure,), {"_fields_": layout}))
     return _types[name]

@@ -8,17 +8,17 @@ from gpuseg.backends.compiled.batch import direction_set, starts_of
 from gpuseg.backends.compiled.partition import Partition
 from gpuseg.backends.runtime import Buffer, dtype_of, struct
 
-SPARE_EDGES = 16  # keeps even an empty image's hash table wider than a first probe's reach
+NO_MEASURE, LENGTH, LARGER_CUES, BOTH_CUES = range(4)  # as `EdgeMeasure` in kernels/graph.cu
+SPARE_EDGES = 32  # keeps even an empty image's hash table wider than a first probe's reach
 
 
 class Graph:
     def __init__(
         self,
         regions: Partition,
-        *,
-        diagonals: bool = False,
+        measure: int = NO_MEASURE,
         cues: Buffer | None = None,
-        add_both: bool = False,
+        diagonals: bool = False,
     ) -> None:
         batch = regions.batch
         self.runtime = runtime = batch.runtime
@@ -26,7 +26,7 @@ class Graph:
         earlier = direction_set(batch.earlier(diagonals))
         bounds = runtime.filled("i64", batch.count)
         batch.on_tiles("bound_edges", regions.labels, earlier, bounds)
-        capacities = runtime.download(bounds) + SPARE_EDGES
+        capacities = runtime.download(bounds) * 9 // 8 + SPARE_EDGES
         first_edges = starts_of(capacities)
         self.capacity = capacity = int(first_edges[-1])
         if capacity >= 2**30:
@@ -45,14 +45,14 @@ class Graph:
             states=self._states,
             edges=runtime.empty("Edge", 2 * capacity),
             touched=runtime.empty("Edge", capacity),
-            boundaries=runtime.filled("Boundary", 2 * capacity),
-            slots=runtime.empty("int", 2 * capacity),
+            boundaries=runtime.filled("Boundary", capacity),
+            slots=runtime.empty("int", capacity),
             joins=runtime.empty("Join", capacity),
             successor=runtime.indices(regions.total),
             images=batch.count,
             capacity=capacity,
         )
-        batch.on_tiles("hash_boundaries", self.struct, regions.labels, earlier, cues, add_both)
+        batch.on_tiles("hash_boundaries", self.struct, regions.labels, earlier, measure, cues)
         self.on_teams("collect_edges")
 
     def on_teams(self, kernel: str, *arguments: Any) -> None:

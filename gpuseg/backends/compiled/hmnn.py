@@ -9,7 +9,7 @@ from gpuseg.backends.compiled.graph import Graph
 from gpuseg.backends.compiled.partition import Partition, link_pixels, number_components
 from gpuseg.backends.runtime import Buffer, struct
 
-SMALL = 16  # as in kernels/medians.cu
+SMALL = 32  # as in kernels/medians.cu
 
 
 def natural_segments(batch: Batch, colours: Buffer, k: int) -> Partition:

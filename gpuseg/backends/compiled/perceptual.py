@@ -6,7 +6,7 @@ from typing import Any
 from gpuseg.backends import constants
 from gpuseg.backends.compiled.batch import Batch, colours, direction_set
 from gpuseg.backends.compiled.forest import Forest
-from gpuseg.backends.compiled.graph import Graph
+from gpuseg.backends.compiled.graph import LARGER_CUES, Graph
 from gpuseg.backends.compiled.partition import Partition, link_pixels
 from gpuseg.backends.runtime import Buffer, dtype_of, struct
 
@@ -88,7 +88,7 @@ class PerceptualGraph:
         batch, runtime = cues.batch, cues.batch.runtime
         self._leaves, self._batch, self._rounds = leaves, batch, 0
         self._weights = struct("Weights", **weights)
-        self._graph = Graph(leaves, cues=cues.boundary)
+        self._graph = Graph(leaves, LARGER_CUES, cues.boundary)
         self._regions = struct(
             "Regions",
             sums=runtime.filled("int", leaves.total * (TEXTURES + BINS * batch.bands)),

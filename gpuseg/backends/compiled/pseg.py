@@ -2,7 +2,7 @@
 
 from gpuseg import limits
 from gpuseg.backends.compiled.forest import Forest
-from gpuseg.backends.compiled.graph import Graph
+from gpuseg.backends.compiled.graph import BOTH_CUES, Graph
 from gpuseg.backends.compiled.partition import Partition
 from gpuseg.backends.compiled.perceptual import sharpness_struct
 from gpuseg.backends.runtime import struct
@@ -12,7 +12,7 @@ def merge_cheapest(leaves: Partition) -> Forest:
     batch, runtime = leaves.batch, leaves.batch.runtime
     units, gradients = runtime.upload("double", batch.units), batch.planes("PixelCues")
     batch.on_tiles("largest_gradients", batch.grey_levels, units, sharpness_struct(batch), gradients)
-    graph = Graph(leaves, cues=gradients, add_both=True)
+    graph = Graph(leaves, BOTH_CUES, gradients)
     graph.states()
     limits.check_pseg_edges(graph.most_edges)
 

@@ -1,11 +1,11 @@
-"""kernels/maths.cuh in float32 arrays, operation for operation. That file explains the formulas."""
+"""kernels/maths.cuh and kernels/colour.cuh in float32 arrays, operation for operation."""
 
 import numpy as np
 
 Array = np.ndarray
 
 
-def polynomial(x: Array, *coefficients: float) -> Array:
+def polynomial(x: Array, *coefficients: float | Array) -> Array:
     """Horner's rule, from the constant term up."""
     value = np.full_like(x, coefficients[-1])
     for coefficient in coefficients[-2::-1]:
@@ -16,8 +16,9 @@ def polynomial(x: Array, *coefficients: float) -> Array:
 def half_to_the(x: Array) -> Array:
     x = np.minimum(x, 40)
     whole = x.astype(np.int32)
+    f = x - whole.astype(np.float32)
     p = polynomial(
-        x - whole.astype(np.float32), 1, -0.69314307, 0.24017212, -0.05527929, 0.00918688, -0.00093664
+        f * f, 1 - 0.693143725 * f, 0.240180135 - 0.0552973412 * f, 0.00920577534 - 0.000944893516 * f
     )
     return (p.view(np.int32) - (whole << 23)).view(np.float32)
 
@@ -60,11 +61,10 @@ def _hue_weight(c: Array, s: Array) -> Array:
 
 
 def _blue_rotation(c: Array, s: Array) -> Array:
-    q = np.maximum(1 - (0.087155744 * c - 0.9961947 * s), 0)
+    q = np.where((s >= 0) & (c > 0), 2, np.maximum(1 - (0.087155744 * c - 0.9961947 * s), 0))
     turn2 = q * polynomial(q, 2, 0.33333334, 0.08888889, 0.028571429, 0.01015873, 0.0048)
     angle = 1.0471976 * half_to_the(7.5777416 * turn2)
-    sine = angle * polynomial(angle * angle, 1, -0.16666651, 0.008332, -0.000195)
-    return np.where((s >= 0) & (c > 0), 0, sine)
+    return angle * polynomial(angle * angle, 1, -0.16666651, 0.008332, -0.000195)
 
 
 def ciede2000(p: Array, q: Array) -> Array:
@@ -92,7 +92,7 @@ def ciede2000(p: Array, q: Array) -> Array:
     dc = (qc - pc) / (1 + 0.045 * chroma)
     dh = hue_gap / (1 + 0.015 * chroma * _hue_weight(c, s))
     return np.sqrt(
-        dl * dl + dc * dc + dh * dh - 2 * _chroma_weight(chroma) * _blue_rotation(c, s) * (dc * dh)
+        dl * dl + dc * dc + dh * dh - 2 * _chroma_weight(chroma) * (dc * dh) * _blue_rotation(c, s)
     )
 
 

@@ -1,0 +1,131 @@
+"""Small inputs that reach every kernel's branches, and the check that a backend gives the reference's results."""
+
+import functools
+
+import numpy as np
+from skimage import data
+
+import gpuseg
+from gpuseg import Raster
+
+METHODS = ["perceptual", "hmnn", "pseg"]
+
+
+def photo(height=40, width=70):
+    return data.astronaut()[60::3, 130::3][:height, :width].copy()
+
+
+def drawing():
+    """Flat shapes with corners, and the true regions."""
+    y, x = np.mgrid[:60, :90]
+    truth = np.zeros(y.shape, int)
+    truth[5:25, 6:30] = 1
+    truth[(y - 38) ** 2 + (x - 30) ** 2 <= 144] = 2
+    truth[(x >= 55) & (y <= 40) & (x - 55 <= y - 8)] = 3
+    truth[50:54, 70:74] = 4
+    truth[57, 10:80] = 5
+    palette = np.array(
+        [[240, 240, 235], [200, 30, 30], [30, 60, 200], [215, 225, 215], [0, 0, 0], [90, 160, 90]]
+    )
+    return palette.astype(np.uint8)[truth], truth
+
+
+def stars(side, seed=0):
+    """Specks of many colours on black: a hub, on which mutual pairs alone merge one speck a round."""
+    image = np.zeros((side, side, 3), np.uint8)
+    colours = np.random.default_rng(seed).integers(20, 256, (side // 4, side // 4, 3))
+    image[1::4, 1::4] = image[1::4, 2::4] = colours
+    return image
+
+
+@functools.cache
+def batches():
+    """Lists of rasters, by name. The rasters of a list can share their launches."""
+    rng = np.random.default_rng(5)
+    holes = np.ones((40, 70), bool)
+    holes[10:20, 30:45] = holes[:, 60] = holes[33:] = holes[2, 3] = False
+    heights = np.cumsum(rng.normal(size=(24, 31)), axis=1) * 40 - 900
+    heights[3, 4], heights[:2] = 1e9, np.nan
+    blob = np.indices((5, 12, 14)).sum(axis=0) > 13
+    volume = (blob * 900 + rng.integers(0, 300, blob.shape)).astype(np.uint16)
+    cube = rng.normal(size=(14, 15, 5)).astype(np.float32)
+    cube[:, 8:, 3] += 9
+    return {
+        "photos": [
+            Raster(photo()),
+            Raster(photo(35, 9)[::-1]),
+            Raster(photo(1, 1)),
+            Raster(photo(1, 30)),
+            Raster(photo(20, 1)),
+        ],
+        "flat": [
+            Raster(drawing()[0][20:, 20:]),
+            Raster(np.full((34, 20, 3), 77, np.uint8)),
+            Raster(stars(56)),
+        ],
+        "ties": [Raster((rng.integers(0, 3, (17, 19, 3)) * 100).astype(np.uint8))],
+        "masks": [Raster(photo(), holes), Raster(photo(9, 9), np.zeros((9, 9), bool)), Raster(photo(8, 8))],
+        "colour dtypes": [
+            Raster((photo(12, 15) / 255).astype(np.float16)),
+            Raster(photo(12, 15).astype(np.uint16) * 16 + 3),
+            Raster(np.asfortranarray(photo(12, 15) / 300 + 0.01)),
+            Raster(photo(12, 15) > 120),
+        ],
+        "lab": [Raster(photo(12, 15) / np.float32(3) - np.float32([0, 40, 40]), colorspace="lab")],
+        "grey": [
+            Raster(heights, np.isfinite(heights)),
+            Raster(photo(20, 20)[..., 1]),
+            *(
+                Raster(rng.integers(0, 100, (6, 7)).astype(dtype) - dtype(40))
+                for dtype in (np.int8, np.int16, np.int32, np.int64)
+            ),
+            *(Raster(rng.integers(0, 2**30, (6, 7)).astype(dtype)) for dtype in (np.uint32, np.uint64)),
+        ],
+        "bands": [Raster(cube, colorspace="bands")],
+        "volumes": [
+            Raster(volume, channel_axis=None, spacing=(2, 1, 1.5)),
+            Raster(volume[:3], ~blob[:3], None, None, (2, 1, 1.5)),
+        ],
+        "colour volume": [Raster(photo(24, 10).reshape(3, 8, 10, 3), channel_axis=-1)],
+        "leaves": [
+            Raster(photo(20, 30), leaves=np.indices((20, 30)).sum(axis=0) // 4 % 3 - 1),
+            Raster(photo(9, 9), leaves=np.arange(81).reshape(9, 9)),
+        ],
+    }
+
+
+def results(name, method, backend):
+    """Everything that a backend computes from a batch, as a flat list of arrays."""
+    rasters, options = batches()[name], {"method": method, "backend": backend}
+    trees = gpuseg.hierarchy_batch(rasters, **options)
+    found = [table for tree in trees for table in (tree.leaves, tree.merges, tree.altitudes)]
+    found += gpuseg.segment_batch(rasters, **options)
+    found += gpuseg.segment_batch(rasters, n_segments=4, min_size=9, **options)
+    for curve in gpuseg.goodness_curve_batch(rasters, trees, max_regions=40, backend=backend):
+        found += [curve.n_segments, curve.si, curve.se]
+    return found
+
+
+reference_results = functools.cache(functools.partial(results, backend="numpy"))
+
+
+def assert_equals_reference(name, method, backend):
+    for index, (found, expected) in enumerate(
+        zip(results(name, method, backend), reference_results(name, method), strict=True)
+    ):
+        np.testing.assert_array_equal(found, expected, err_msg=f"result {index}")
+
+
+def assert_tables_equal_reference(name, backend):
+    rasters = batches()[name]
+    labels = [tree.cut(7) * 3 for tree in gpuseg.hierarchy_batch(rasters, backend="numpy")]
+    found, expected = (
+        gpuseg.region_table_batch(rasters, labels, backend=each) for each in (backend, "numpy")
+    )
+    for table, reference in zip(found, expected, strict=True):
+        columns, reference_columns = table.regions | table.edges, reference.regions | reference.edges
+        assert list(columns) == list(reference_columns)
+        for column, values in columns.items():
+            np.testing.assert_allclose(
+                values, reference_columns[column], rtol=1e-9, atol=1e-9, err_msg=column
+            )

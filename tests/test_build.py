@@ -1,0 +1,50 @@
+"""The CPU build."""
+
+import re
+import subprocess
+
+import pytest
+
+from gpuseg.backends import compiler, cpu, source
+
+
+def test_every_loop_marked_for_it_vectorises(tmp_path):
+    command = compiler.compiler_command()
+    macros = subprocess.run(
+        [*command, *compiler.FLAGS, "-dM", "-E", "-x", "c++", "-"], input="", capture_output=True, text=True
+    ).stdout
+    if "__clang__" in macros or "__AVX2__" not in macros:
+        pytest.skip("reads GCC's report for AVX2 or later")
+    arguments = [*compiler.FLAGS, "-fopt-info-vec-optimized", "-x", "c++", "-", "-o", tmp_path / "kernels.so"]
+    report = subprocess.run(
+        [*command, *arguments], input=source.full_source(cpu.TILE), capture_output=True, text=True, check=True
+    ).stderr
+    vectorised = set(re.findall(r"(\S+:\d+):\d+: optimized: loop vectorized", report))
+    marked = {
+        f"{name}:{number}"
+        for name in source.FILES
+        for number, line in enumerate((source.kernel_folder() / name).read_text().splitlines(), 1)
+        if re.search(r"VECTORISE FOR_", line) and not line.lstrip().startswith(("#", "//"))
+    }
+    assert len(marked) > 40
+    assert marked - vectorised == set()
+
+
+def test_every_kernel_file_is_built():
+    assert sorted(source.FILES) == sorted(path.name for path in source.kernel_folder().glob("*.cu*"))
+
+
+def test_the_cache_is_keyed_on_the_source_and_used_again(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("GPUSEG_CACHE_DIR", str(tmp_path))
+    answers = [
+        compiler.build(f'extern "C" int answer() {{ return {n}; }}', "a test").answer() for n in (1, 2, 1)
+    ]
+    assert answers == [1, 2, 1]
+    assert capsys.readouterr().err.count("compiling a test") == len(list(tmp_path.glob("*.so"))) == 2
+
+
+def test_a_failed_build_gives_the_compilers_words_and_leaves_no_library(tmp_path, monkeypatch):
+    monkeypatch.setenv("GPUSEG_CACHE_DIR", str(tmp_path))
+    with pytest.raises(RuntimeError, match="no_such_type"):
+        compiler.build("no_such_type x;", "a test")
+    assert not list(tmp_path.rglob("*.so"))
