@@ -3,6 +3,7 @@
 None of those libraries is imported here: if the caller has one's array, it is loaded already.
 """
 
+import contextlib
 import sys
 from dataclasses import dataclass
 from typing import Any
@@ -28,30 +29,42 @@ def device_of(array: Any) -> int | None:
     return None if isinstance(array, np.ndarray) else array.device.id
 
 
+def on_device_of(array: Any) -> contextlib.AbstractContextManager[Any]:
+    """CuPy computes on the current GPU, whichever holds the array, so this makes that one current."""
+    return array.device if _library_of(array) == "cupy" else contextlib.nullcontext()
+
+
 def _plain(array: Any, library: str) -> Any:
-    """A tensor that DLPack can carry: without its gradient, and in a float type that NumPy has."""
+    """An array that NumPy and DLPack can take: with no gradient, and with float32 for bfloat16 and float8."""
+    is_exotic = any(name in str(array.dtype) for name in ("bfloat", "float8"))
     if library == "torch":
-        array = array.detach()
-        return array.float() if array.is_floating_point() and "bfloat" in str(array.dtype) else array
-    return array.astype("float32") if str(array.dtype) == "bfloat16" else array
+        return array.detach().float() if is_exotic else array.detach()
+    with on_device_of(array):
+        return array.astype("float32") if is_exotic else array
+
+
+def _is_sharded(array: Any, library: str) -> bool:
+    return library == "jax" and len(array.devices()) > 1
 
 
 def to_numpy(array: Any) -> np.ndarray:
     """Any supported array as a NumPy array on the host."""
     library = _library_of(array)
+    if library == "numpy":
+        return np.asarray(array)
+    array = _plain(array, library)
     if library == "cupy":
-        return array.get()
-    if library == "torch":
-        return _plain(array, library).cpu().numpy()
-    return np.asarray(_plain(array, library) if library == "jax" else array)
+        with array.device:
+            return array.get()
+    return array.numpy(force=True) if library == "torch" else np.asarray(array)
 
 
 def adopt(array: Any, on_device: bool) -> Any:
     """A view of the array as ours. With `on_device`, one on a GPU stays there, as a CuPy array."""
     library = _library_of(array)
     if on_device and library == "cupy":
-        return array
-    if on_device and library != "numpy":
+        return array if array.dtype.kind in "buif" else _plain(array, library)
+    if on_device and library != "numpy" and not _is_sharded(array, library):
         array = _plain(array, library)
         if array.__dlpack_device__()[0] in _DLPACK_CUDA:
             return sys.modules["cupy"].from_dlpack(array)
@@ -67,11 +80,13 @@ def copy(value: Any) -> Any:
     """A copy of an array; anything else as it is."""
     if not is_array(value):
         return value
-    return value.detach().clone() if _library_of(value) == "torch" else value.copy()
+    with on_device_of(value):
+        return value.detach().clone() if _library_of(value) == "torch" else value.copy()
 
 
 def stack(images: list[Any]) -> Any:
-    return sys.modules[_library_of(images[0])].stack(images)
+    with on_device_of(images[0]):
+        return sys.modules[_library_of(images[0])].stack(images)
 
 
 @dataclass(frozen=True)
@@ -84,6 +99,8 @@ class Origin:
     @classmethod
     def of(cls, array: Any) -> "Origin":
         library = _library_of(array)
+        if _is_sharded(array, library):  # its sharding may name axes that the labels do not have
+            return cls(library, min(array.devices(), key=lambda device: device.id))
         return cls() if library == "numpy" else cls(library, array.device)
 
     def restore(self, array: Any) -> Any:
@@ -93,15 +110,27 @@ class Origin:
         if self.library == "cupy":
             with self.device:
                 return module.asarray(array)
-        if self.library == "torch":
-            return module.from_dlpack(array).to(self.device)
-        return module.device_put(
-            array if isinstance(array, np.ndarray) else module.numpy.from_dlpack(array), self.device
-        )
+        with on_device_of(array):
+            if self.library == "torch":
+                return _for_current_stream(module.from_dlpack(array).to(self.device))
+            if not isinstance(array, np.ndarray):
+                array = module.numpy.from_dlpack(array.copy())  # XLA needs more alignment than a slice has
+            return module.device_put(array, self.device)
+
+
+def _for_current_stream(tensor: Any) -> Any:
+    """CuPy reuses freed memory without waiting for PyTorch's side streams, so those get memory of their own."""
+    cuda = sys.modules["torch"].cuda
+    if not tensor.is_cuda or cuda.current_stream(tensor.device) == cuda.default_stream(tensor.device):
+        return tensor
+    own = tensor.clone()
+    cuda.current_stream(tensor.device).synchronize()
+    return own
 
 
 def look_up(table: np.ndarray, indices: Any) -> Any:
     """`table[indices]`, in the indices' kind of array and on their device."""
     if isinstance(indices, np.ndarray):
         return table.take(indices)
-    return Origin.of(indices).restore(table)[indices]
+    with on_device_of(indices):
+        return Origin.of(indices).restore(table)[indices]

@@ -62,9 +62,27 @@ template <class T> DEVICE void atomic_max(T* at, T value) {
 }
 template <class T> DEVICE T read_fresh(const T* at) { return *(const volatile T*)at; }
 
-// The compiler turns this into one atomic per warp.
+// Eight ints that begin on a multiple of 16 bytes, read with two loads instead of eight.
+struct alignas(16) Lanes {
+    int lane[8];
+    __device__ int operator[](int i) const { return lane[i]; }
+};
+
+DEVICE Lanes lanes_at(const int* first) { return *(const Lanes*)first; }
+
+// Adds 1 and gives the old count. Lanes that come together to one counter share one atomic.
+DEVICE int next_index(int* count) {
+#if __CUDA_ARCH__ >= 700
+    const u32 peers = __match_any_sync(__activemask(), u64(count));
+    const int earlier = __popc(peers & ((1u << threadIdx.x % 32) - 1));
+    return __shfl_sync(peers, earlier ? 0 : atomicAdd(count, __popc(peers)), lowest_bit(peers)) + earlier;
+#else
+    return atomicAdd(count, 1);
+#endif
+}
+
 template <class T> DEVICE void append_if(bool wanted, T* list, int* count, T item) {
-    if (wanted) list[atomicAdd(count, 1)] = item;
+    if (wanted) list[next_index(count)] = item;
 }
 
 // Combines one value from each thread of the block, and gives every thread the result.
@@ -144,6 +162,9 @@ template <class T> DEVICE T atomic_swap_if(T* at, T expected, T value) {
 template <class T> DEVICE void atomic_min(T* at, T value) { *at = value < *at ? value : *at; }
 template <class T> DEVICE void atomic_max(T* at, T value) { *at = value > *at ? value : *at; }
 template <class T> DEVICE T read_fresh(const T* at) { return *at; }
+
+DEVICE const int* lanes_at(const int* first) { return first; }
+DEVICE int next_index(int* count) { return (*count)++; }
 
 // Storing either way avoids a branch that cannot be predicted. Every list has one spare slot for it.
 template <class T> DEVICE void append_if(bool wanted, T* list, int* count, T item) {

@@ -1,4 +1,4 @@
-"""NVIDIA's own compiler builds every kernel, and agrees with the launcher on its parameters. No GPU is needed."""
+"""NVIDIA's compiler builds every kernel, and agrees with the launcher on its parameters. It needs no GPU."""
 
 import ctypes
 import io
@@ -38,8 +38,8 @@ def layout_assertions():
         twin = source.c_type(name)
         yield f'static_assert(sizeof({name}) == {ctypes.sizeof(twin)}, "size of {name}");\n'
         for field in source.fields(name):
-            offset = getattr(twin, field.name).offset
-            yield f'static_assert(__INTADDR__(&(({name}*)0)->{field.name}) == {offset}, "{name}.{field.name}");\n'
+            offset = f"__INTADDR__(&(({name}*)0)->{field.name})"  # NVRTC has no offsetof
+            yield f'static_assert({offset} == {getattr(twin, field.name).offset}, "{name}.{field.name}");\n'
 
 
 def stack_bytes(report):

@@ -2,8 +2,10 @@
 
 import contextlib
 import ctypes
+import functools
+import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,87 +19,128 @@ TILE = (32, 64)
 OPTIONS = ("--std=c++17", "--fmad=false")
 MAX_BLOCKS = 2**16  # kernels stride over whatever is left
 
+SMALL_COPY = 2**16  # bytes that CUDA takes from ordinary memory without waiting for the stream
+MOST_PINNED = 2**28  # CuPy keeps pinned memory for good, so larger copies go without
+
 
 class CudaRuntime(Runtime):
+    """Queues one batch's work on the current stream."""
+
     tile = TILE
     edges_for_one_block = 2**15
 
-    def __init__(self, cupy: Any, module: Any, kernels: dict[str, Any]) -> None:
-        self._cupy, self._module, self._kernels = cupy, module, kernels
+    def __init__(self, cupy: Any, kernel_named: Callable[[str], Any]) -> None:
+        self._cupy, self._kernel_named = cupy, kernel_named
+        self._in_flight: list[np.ndarray] = []  # pinned memory that queued copies have yet to read
 
     def _allocate(self, nbytes: int) -> tuple[int, Any]:
         memory = self._cupy.empty(nbytes, np.uint8)
         return memory.data.ptr, memory
 
     def _run(self, kernel: source.Signature, blocks: int, arguments: list[Any]) -> None:
-        if kernel.name not in self._kernels:
-            self._kernels[kernel.name] = self._module.get_function(kernel.name)
-        # CuPy passes what it is given without a check, so each value gets exactly its parameter's bytes.
-        packed = tuple(
-            _packed(value, parameter) for value, parameter in zip(arguments, kernel.parameters, strict=True)
-        )
-        self._kernels[kernel.name]((min(blocks, MAX_BLOCKS),), (kernel.threads,), packed)
+        packed = tuple(pack(value) for pack, value in zip(_packers(kernel.name), arguments, strict=True))
+        self._kernel_named(kernel.name)((min(blocks, MAX_BLOCKS),), (kernel.threads,), packed)
 
     @staticmethod
     def _bytes(buffer: Buffer) -> Any:
         start = buffer.address - buffer.owner.data.ptr
         return buffer.owner[start : start + buffer.nbytes]
 
+    def _staging(self, nbytes: int) -> np.ndarray:
+        """Host memory for one copy, pinned where that lets it overlap other work."""
+        if not SMALL_COPY < nbytes <= MOST_PINNED:
+            return np.empty(nbytes, np.uint8)
+        self._in_flight.append(np.frombuffer(self._cupy.cuda.alloc_pinned_memory(nbytes), np.uint8, nbytes))
+        return self._in_flight[-1]
+
     def _write(self, buffer: Buffer, array: np.ndarray) -> None:
-        self._bytes(buffer).set(array)
+        staging = self._staging(array.size)
+        staging[:] = array
+        self._bytes(buffer).set(staging)
 
     def _read(self, buffer: Buffer) -> np.ndarray:
-        return self._bytes(buffer).get()
+        return self._fetch(self._bytes(buffer))
+
+    def _fetch(self, array: Any) -> np.ndarray:
+        fetched = array.get(out=self._staging(array.nbytes).view(array.dtype))
+        self._in_flight.clear()
+        # Callers may keep any number of results, and pinned memory is scarce.
+        return fetched.copy() if SMALL_COPY < array.nbytes <= MOST_PINNED else fetched
 
     def sort(self, keys: Buffer) -> None:
-        if keys.size:
-            self._bytes(keys).view(np.uint64).sort()
+        self._bytes(keys).view(np.uint64).sort()
 
     def parts(self, images: int, items: int) -> int:
         return max(1, min(-(-int(items) // 1024), 8192 // images))
 
     def expose(self, arrays: Sequence[Any]) -> tuple[list[tuple[int, tuple[int, ...]]], Any]:
-        """Host arrays travel together, in one copy from pinned memory."""
+        """Host arrays travel together in one copy. Those on this GPU are read where they lie."""
         sizes = [-(-array.nbytes // 16) * 16 if isinstance(array, np.ndarray) else 0 for array in arrays]
-        staged = self.empty("u8", sum(sizes))
-        pinned = (
-            np.frombuffer(self._cupy.cuda.alloc_pinned_memory(staged.size), np.uint8, staged.size)
-            if staged.size
-            else None
-        )
-        places, start = [], 0
+        staged, staging = self.empty("u8", sum(sizes)), self._staging(sum(sizes))
+        places, owners, start = [], [staged], 0
         for array, size in zip(arrays, sizes, strict=True):
-            if pinned is not None and size:
-                copy = pinned[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
-                copy[...] = array
-                places.append((staged.address + start, copy.strides))
+            if size:
+                places.append(
+                    (staged.address + start, _copy_into(staging[start : start + array.nbytes], array))
+                )
                 start += size
             else:
-                places.append((array.data.ptr, array.strides))
-        if pinned is not None:
-            self._write(staged, pinned)
-        # The copy is asynchronous, so the pinned memory is kept for as long as the device's.
-        return places, (arrays, staged, pinned)
+                local = self._cupy.asarray(array)  # a mask may be on another GPU than its image
+                places.append((local.data.ptr, local.strides))
+                owners.append(local)
+        if staged.size:
+            self._bytes(staged).set(staging)
+        return places, owners
 
     def output(self, size: int) -> Buffer:
         array = self._cupy.empty(size, np.int32)
         return Buffer("int", size, array.data.ptr, array)
 
     def deliver(self, output: Buffer, to_host: bool) -> Any:
-        return output.owner.get() if to_host else output.owner
+        return self._fetch(output.owner) if to_host else output.owner
 
 
-def _packed(value: Any, parameter: source.Declaration) -> Any:
+def _copy_into(memory: np.ndarray, array: np.ndarray) -> tuple[int, ...]:
+    """Returns the copy's strides. It keeps the order of the axes, since the host is slow to transpose."""
+    axes = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
+    in_order = array.transpose(axes)
+    copy = memory.view(array.dtype).reshape(in_order.shape)
+    copy[...] = in_order
+    return tuple(copy.strides[axes.index(axis)] for axis in range(array.ndim))
+
+
+@functools.cache
+def _packers(kernel: str) -> list[Callable[[Any], Any]]:
+    """CuPy passes what it is given without a check, so each value gets exactly its parameter's bytes."""
+    return [_packer(parameter) for parameter in source.signature(kernel).parameters]
+
+
+def _packer(parameter: source.Declaration) -> Callable[[Any], Any]:
     if parameter.is_pointer:
-        return np.uint64(value)
+        return np.uint64
     expected = source.c_type(parameter.type)
     if parameter.type in source.SCALARS:
-        return np.dtype(expected).type(value)
-    if not isinstance(value, expected):
-        raise TypeError(f"{parameter.name} must be a {parameter.type}")
-    return np.frombuffer(
-        bytes(value), [("bytes", np.uint8, (ctypes.sizeof(value),))]
-    )  # one element goes by value
+        return np.dtype(expected).type
+    whole = np.dtype((np.void, ctypes.sizeof(expected)))
+
+    def pack_struct(value: Any) -> np.ndarray:
+        if not isinstance(value, expected):
+            raise TypeError(f"{parameter.name} must be a {parameter.type}")
+        return np.frombuffer(value, whole)  # an array of one element goes by value
+
+    return pack_struct
+
+
+@contextlib.contextmanager
+def _explaining_a_wait() -> Iterator[None]:
+    """CuPy does not tell whether its cache holds the kernels, but only compiling them takes this long."""
+    notice = "gpuseg: compiling the kernels for this GPU; this happens once and takes some seconds"
+    timer = threading.Timer(2, print, [notice], {"file": sys.stderr})
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 class CudaBackend:
@@ -117,21 +160,19 @@ class CudaBackend:
                 f"CuPy cannot be imported ({cause}); install gpuseg's cuda12 or cuda13 extra"
             ) from error
         self._cupy = cupy
-        self._modules: dict[int, tuple[Any, dict[str, Any]]] = {}
         self._of_thread = threading.local()
         try:
-            device = cupy.cuda.Device().id
-            card = cupy.cuda.runtime.getDeviceProperties(device)["name"].decode()
-            runtime = self._runtime(device)
-            runtime.download(runtime.indices(1))
+            card = cupy.cuda.runtime.getDeviceProperties(self.current_device())["name"].decode()
+            # A RawKernel builds itself for each device that it is launched on.
+            module = cupy.RawModule(code=source.full_source(TILE), options=OPTIONS)
+            self._kernel_named = functools.cache(module.get_function)
+            runtime = CudaRuntime(cupy, self._kernel_named)
+            runtime.empty("int", 1)  # starts CUDA, which can take seconds too
+            with _explaining_a_wait():
+                runtime.download(runtime.indices(1))
         except Exception as error:  # CuPy's driver, runtime and compiler errors share no base class
             raise RuntimeError(f"{type(error).__name__}: {str(error).strip()[:2000]}") from error
         self.detail = f"{card}, CuPy {cupy.__version__}"
-
-    def _runtime(self, device: int) -> CudaRuntime:
-        if device not in self._modules:
-            self._modules[device] = self._cupy.RawModule(code=source.full_source(TILE), options=OPTIONS), {}
-        return CudaRuntime(self._cupy, *self._modules[device])
 
     def workers(self, from_device: bool) -> int:
         """Host images take turns on two streams, so that one chunk's copies overlap the other's kernels."""
@@ -144,18 +185,24 @@ class CudaBackend:
         return self._cupy.cuda.Device().id
 
     def free_bytes(self, device: int | None) -> int:
+        """Our own running batches will free their part of the pool. If this is too much, a batch is halved."""
         with self._cupy.cuda.Device(device) as chosen:
             return chosen.mem_info[0] + self._cupy.get_default_memory_pool().total_bytes()
 
     @contextlib.contextmanager
     def load(self, rasters: Sequence[Raster], device: int | None) -> Iterator[Any]:
-        with self._cupy.cuda.Device(device) as chosen, self._stream(chosen.id, rasters):
-            yield compiled.Batch(self._runtime(chosen.id), rasters)
+        with self._cupy.cuda.Device(device) as chosen, self._stream(chosen.id, rasters) as stream:
+            runtime = CudaRuntime(self._cupy, self._kernel_named)
+            try:
+                yield compiled.Batch(runtime, rasters)
+            finally:
+                # Now the pinned memory and the inputs may go, and any stream may read the results.
+                stream.synchronize()
 
     def _stream(self, device: int, rasters: Sequence[Raster]) -> Any:
         """Device arrays stay on the caller's stream, whose earlier work may still be writing them."""
-        if any(arrays.device_of(raster.pixels) is not None for raster in rasters):
-            return contextlib.nullcontext()
+        if arrays.device_of(rasters[0].pixels) is not None:
+            return contextlib.nullcontext(self._cupy.cuda.get_current_stream())
         streams = vars(self._of_thread)
         if str(device) not in streams:
             streams[str(device)] = self._cupy.cuda.Stream(non_blocking=True)

@@ -1,0 +1,144 @@
+"""The real `cuda` backend, with the GPU form of the kernels, on the emulator in tests/emulator."""
+
+import numpy as np
+import pytest
+
+import gpuseg
+from gpuseg.backends import cuda
+from tests import cases, emulator
+from tests.emulator import cupy, emulated
+
+pytestmark = emulator.needs_gcc
+
+
+@pytest.fixture
+def machine():
+    with emulated() as made:
+        yield made
+
+
+def thumbnails(count):
+    return np.stack([np.roll(cases.photo(12, 18), shift, axis=1) for shift in range(count)])
+
+
+@pytest.mark.parametrize("name", cases.batches())
+class TestEveryCase:
+    @pytest.mark.parametrize("method", cases.METHODS)
+    def test_equals_numpy(self, machine, name, method):
+        cases.assert_equals_reference(name, method, "cuda")
+
+    def test_tables_equal_numpy(self, machine, name):
+        cases.assert_tables_equal_reference(name, "cuda")
+
+    def test_rounds_of_many_blocks_equal_numpy(self, name, monkeypatch):
+        monkeypatch.setattr(cuda.CudaRuntime, "edges_for_one_block", 8)
+        monkeypatch.setattr(cuda.CudaRuntime, "parts", lambda *_: 3)
+        with emulated(seed=1):
+            cases.assert_equals_reference(name, "perceptual", "cuda")
+
+    @pytest.mark.parametrize("method", ["hmnn", "pseg"])  # pseg also runs all of perceptual's kernels
+    def test_a_grid_of_two_blocks_equals_numpy(self, name, method, monkeypatch):
+        monkeypatch.setattr(cuda, "MAX_BLOCKS", 2)
+        monkeypatch.setattr(cuda.CudaRuntime, "parts", lambda *_: 2)
+        with emulated(seed=2):
+            cases.assert_equals_reference(name, method, "cuda")
+            cases.assert_tables_equal_reference(name, "cuda")
+
+
+@pytest.mark.parametrize("method", cases.METHODS)
+def test_a_photo_of_many_tiles_equals_numpy(machine, method):
+    image = cases.photo(130, 125)
+    found, expected = (gpuseg.hierarchy(image, method=method, backend=name) for name in ("cuda", "numpy"))
+    for field in ("leaves", "merges", "altitudes"):
+        np.testing.assert_array_equal(getattr(found, field), getattr(expected, field))
+
+
+@pytest.mark.parametrize("method", cases.METHODS)
+def test_launches_and_syncs_do_not_grow_with_the_batch(machine, method):
+    def counts(copies):
+        machine.counts.clear()
+        gpuseg.segment_batch([cases.photo(4, 5)] * copies, method=method, backend="cuda")
+        return [machine.counts[name] for name in ("launches", "syncs", "allocations", "uploads")]
+
+    assert counts(2) == counts(12)
+
+
+def test_the_default_method_keeps_to_its_launches_and_syncs(machine, monkeypatch):
+    monkeypatch.setattr(cuda.CudaRuntime, "edges_for_one_block", 256)  # so that rounds of launches count too
+    gpuseg.segment_batch([cases.photo(), cases.stars(56)], min_size=20, backend="cuda")
+    assert 0 < machine.counts["launches"] <= 1000
+    assert 0 < machine.counts["syncs"] <= 50
+
+
+def test_running_out_of_memory_shrinks_the_batch(machine):
+    images = thumbnails(8)
+    gpuseg.segment_batch(images[:2], backend="cuda")
+    assert machine.used == 0
+    machine.capacity = machine.peak
+    labels = gpuseg.segment_batch(images, backend="cuda")
+    assert machine.counts["refused allocations"] > 0
+    np.testing.assert_array_equal(labels, gpuseg.segment_batch(images, backend="numpy"))
+
+
+def test_an_image_that_does_not_fit_is_reported_and_the_rest_go_on(machine):
+    small, large = cases.photo(5, 5), cases.photo(100, 100)
+    expected = gpuseg.segment(small, backend="cuda")
+    machine.capacity = machine.peak
+    first, error, last = gpuseg.segment_stream([small, large, small], backend="cuda", errors="yield")
+    assert isinstance(error, MemoryError) and "GPU memory" in str(error)
+    np.testing.assert_array_equal([first, last], [expected, expected])
+
+
+def test_chunks_on_two_streams_keep_their_pinned_memory(machine, monkeypatch):
+    monkeypatch.setattr(cuda, "SMALL_COPY", 0)
+    monkeypatch.setattr(cuda.CudaBackend, "chunk_images", 2)
+    images = thumbnails(7).transpose(0, 3, 1, 2).copy()[..., ::-1]
+    found, expected = (gpuseg.segment_batch(images, channel_axis=1, backend=b) for b in ("cuda", "numpy"))
+    np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("method", cases.METHODS)
+def test_device_arrays_make_no_trip_through_the_host(machine, method):
+    images = np.zeros((2, 3, 64, 128), np.uint8)
+    images[0, :, 20:], images[1, 0, :, 50:] = 200, 90
+    options = {"method": method, "channel_axis": 1, "n_segments": 2}
+    with cupy.cuda.Stream(non_blocking=True):  # which has not yet written the images
+        on_device = cupy.asarray(images)
+        machine.counts.clear()
+        labels = gpuseg.segment_batch(on_device, backend="cuda", **options)
+        assert machine.counts["bytes downloaded"] < images[0, 0].size / 4
+        assert machine.counts["bytes uploaded"] < gpuseg.backends.constants.srgb_to_linear().nbytes + 4096
+        np.testing.assert_array_equal(labels.get(), gpuseg.segment_batch(images, backend="numpy", **options))
+
+
+@pytest.mark.parametrize("backend", ["cuda", "numpy"])
+def test_results_come_back_on_the_images_device(machine, backend):
+    images, mask = thumbnails(2), np.indices((12, 18)).sum(axis=0) > 4
+    rgba = np.dstack([images[0], mask[::-1] * np.uint8(255)])
+    mask_elsewhere = cupy.asarray(mask)
+    with cupy.cuda.Device(1):
+        stack, rgba_on_device = cupy.asarray(images), cupy.asarray(rgba)
+
+    def results(stack, rgba, mask):
+        return [
+            gpuseg.segment_batch(stack, backend=backend),
+            gpuseg.segment(stack[1], mask=mask, backend=backend),
+            gpuseg.segment(rgba, mask=mask, colorspace="rgba", backend=backend),
+            next(gpuseg.segment_stream(iter(stack), backend=backend)),
+            gpuseg.hierarchy(stack[0], backend=backend).cut(3),
+        ]
+
+    pairs = zip(results(stack, rgba_on_device, mask_elsewhere), results(images, rgba, mask), strict=True)
+    for found, expected in pairs:
+        assert found.device.id == 1
+        np.testing.assert_array_equal(gpuseg.arrays.to_numpy(found), expected)
+
+
+def test_a_broken_cupy_is_named_and_never_fallen_back_from(machine, monkeypatch):
+    def fail(_):
+        raise OSError("the driver is too old")
+
+    monkeypatch.setattr(gpuseg.backends, "_opened", {})
+    monkeypatch.setattr(cupy.cuda.runtime, "getDeviceProperties", fail)
+    with pytest.raises(RuntimeError, match="the driver is too old"):
+        gpuseg.segment(cases.photo(4, 4), backend="cuda")
