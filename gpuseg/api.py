@@ -136,10 +136,11 @@ def segment_batch(
             origin.restore(labels)
             for labels, origin in intake.raising(intake.run(task, _own_copies(images), leaves, **options))
         ]
-    results = [labels for labels, _ in intake.raising(intake.run(task, images, leaves, **options))]
-    if not results:  # one blank image tells the shape
-        results = [segment_batch(np.zeros((1, *images.shape[1:]), np.uint8), **{**options, "mask": None})[0]]
-    return arrays.Origin.of(images).restore(arrays.stack(results)[: len(images)])
+    results = (labels for labels, _ in intake.raising(intake.run(task, images, leaves, **options)))
+    stack = arrays.stack(results, len(images))
+    if stack is None:  # one blank image tells the shape
+        stack = segment_batch(np.zeros((1, *images.shape[1:]), np.uint8), **{**options, "mask": None})[:0]
+    return arrays.Origin.of(images).restore(stack)
 
 
 def hierarchy(
@@ -232,7 +233,9 @@ def _hierarchy_task(name: str | Method, min_size: int | None, options: ImageOpti
     build = _builder(method, min_size)
 
     def count_regions(raster: Raster) -> int:
-        return int(segment(raster, method=method, min_size=min_size, backend=options.get("backend")).max())
+        return arrays.highest(
+            segment(raster, method=method, min_size=min_size, backend=options.get("backend"))
+        )
 
     def run(ops: Operations, batch: Batch) -> list[Hierarchy]:
         forest = build(ops, batch)

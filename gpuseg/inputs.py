@@ -51,7 +51,8 @@ def describe(
     on_device = arrays.device_of(pixels) is not None
     masks = [_per_pixel("mask", given.mask if mask is None else mask, shape, on_device)]
     if colorspace == "rgba":
-        masks.append(pixels[..., 3] > 0)
+        with arrays.on_device_of(pixels):
+            masks.append(pixels[..., 3] > 0)
         pixels, colorspace = pixels[..., :3], "rgb"
     if isinstance(given.pixels, np.ma.MaskedArray):
         masks.append(~_channels_last(np.ma.getmaskarray(given.pixels), axis).any(axis=-1))
@@ -70,7 +71,7 @@ def masked_where_unlabelled(raster: Raster) -> Raster:
     """A described raster, also masked where its `leaves` are 0."""
     if raster.leaves is None:
         raise TypeError("the labels are None; pass a label image")
-    masks = [raster.leaves != 0] + ([] if raster.mask is None else [raster.mask])
+    masks = [arrays.nonzero(raster.leaves)] + ([] if raster.mask is None else [raster.mask])
     return dataclasses.replace(raster, mask=_combine(masks))
 
 
@@ -93,10 +94,9 @@ def _channels_last(pixels: Any, axis: int | None) -> Any:
 def _combine(masks: list[Any]) -> Any:
     if len(masks) < 2:
         return masks[0] if masks else None
-    home = arrays.Origin.of(
-        min(masks, key=lambda mask: isinstance(mask, np.ndarray))
-    )  # a GPU, if any is on one
-    return functools.reduce(operator.and_, map(home.restore, masks))
+    home = min(masks, key=lambda mask: isinstance(mask, np.ndarray))  # on a GPU, if any is
+    with arrays.on_device_of(home):
+        return functools.reduce(operator.and_, map(arrays.Origin.of(home).restore, masks))
 
 
 def _settle_layout(
@@ -168,7 +168,7 @@ def _per_pixel(name: str, array: Any, shape: tuple[int, ...], on_device: bool) -
         )
     if array.dtype.kind not in "bui":
         raise TypeError(f"the {name} must be bool or integers, not {array.dtype}; convert with astype")
-    return array != 0 if name == "mask" and array.dtype.kind != "b" else array
+    return arrays.nonzero(array) if name == "mask" and array.dtype.kind != "b" else array
 
 
 def _checked_spacing(spacing: Any, dimensions: int) -> tuple[float, ...]:

@@ -49,7 +49,7 @@ class Hierarchy:
 
     @functools.cached_property
     def n_leaves(self) -> int:
-        return int(self.leaves.max())
+        return arrays.highest(self.leaves)
 
     @property
     def n_auto(self) -> int:

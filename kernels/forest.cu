@@ -92,19 +92,31 @@ KERNEL(256) void filter_joins(Forest forest, const int* taken_before, const int*
     }
 }
 
-// Numbers the merges as SciPy does, within each image. Each merge's number depends on all before it, so one
-// thread takes an image; cutting a forest does not need this.
-KERNEL(32) void number_merges(Forest forest, int* parent, int* nodes, int* merges) {
+// Numbers the merges as SciPy does, within each image; cutting a forest does not need this. Each merge's number
+// depends on all before it, so one thread takes them in turn. Before each stretch the whole block finds the
+// roots, which leaves that thread a step or two, all in the cache.
+KERNEL(256) void number_merges(Forest forest, int* parent, int* nodes, int* merges) {
+    constexpr int STRETCH = 128;
+    SHARED int ends[2 * STRETCH];
+    const auto root_of = [&](int leaf) {
+        for (int above; (above = parent[leaf]) != leaf;) leaf = parent[leaf] = parent[above];
+        return leaf;
+    };
     FOR_BLOCKS(image, forest.images) {
-        if (!is_first_thread()) continue;
-        const int first_leaf = forest.leaf_starts[image], first = forest.join_starts[image];
-        int node = forest.leaf_starts[image + 1] - first_leaf;
-        for (int i = first; i < forest.join_starts[image + 1]; ++i, ++node) {
-            const int a = find_root(parent, forest.joins[i].a), b = find_root(parent, forest.joins[i].b);
-            merges[2 * i] = lesser(nodes[a], nodes[b]) - first_leaf;
-            merges[2 * i + 1] = greater(nodes[a], nodes[b]) - first_leaf;
-            parent[greater(a, b)] = lesser(a, b);
-            nodes[lesser(a, b)] = first_leaf + node;
+        const int first_leaf = forest.leaf_starts[image], end = forest.join_starts[image + 1];
+        int node = forest.leaf_starts[image + 1];
+        for (int first = forest.join_starts[image]; first < end; first += STRETCH) {
+            const int count = lesser(STRETCH, end - first);
+            barrier();
+            FOR_THREADS(i, 2 * count) ends[i] = root_of(i % 2 ? forest.joins[first + i / 2].b : forest.joins[first + i / 2].a);
+            barrier();
+            for (int i = 0; i < count && is_first_thread(); ++i) {
+                const int a = root_of(ends[2 * i]), b = root_of(ends[2 * i + 1]), of_a = nodes[a], of_b = nodes[b];
+                merges[2 * (first + i)] = lesser(of_a, of_b) - first_leaf;
+                merges[2 * (first + i) + 1] = greater(of_a, of_b) - first_leaf;
+                parent[greater(a, b)] = lesser(a, b);
+                nodes[lesser(a, b)] = node++;
+            }
         }
     }
 }

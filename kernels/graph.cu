@@ -209,7 +209,7 @@ DEVICE void fuse_edges(Graph graph, Team team) {
         for (Probe probe = first_probe(state, spread, size, edge.a, edge.b);; probe = next_probe(probe)) {
             const int earlier = atomic_swap_if(slots + probe.slot, -1, i);
             if (earlier < 0) {
-                fused[atomic_add(&counts->fused, 1)] = edge;
+                fused[next_index(&counts->fused)] = edge;
                 graph.successor[edge.a] = edge.a, graph.successor[edge.b] = edge.b;
                 break;
             }

@@ -23,7 +23,7 @@ ATOMIC_KERNEL(256) void rank_pixels(Batch batch, const int* labels, int* sizes, 
             const int start = row_start(tile, row);
             FOR_COLUMNS(column, tile.width) {
                 const int label = labels[start + column];
-                if (label >= 0) ranks[start + column] = atomic_add(label == central ? &central_count : sizes + label, 1);
+                if (label >= 0) ranks[start + column] = next_index(label == central ? &central_count : sizes + label);
             }
         }
         if (central < 0) continue;

@@ -39,6 +39,11 @@ DEVICE float widen_half(u16 bits) {
     return bits >> 15 ? -size : size;
 }
 
+// A GPU's own conversion would flush a denormal to 0, and a probability map has many.
+DEVICE double widen_float(int bits) {
+    return bits & 0x7f800000 ? double(float_of(bits)) : (bits & 0x7fffff) * (bits < 0 ? -0x1p-149 : 0x1p-149);
+}
+
 DEVICE double value_at(const u8* at, int type) {
     switch (type) {
         case BOOL: return *at != 0;
@@ -51,7 +56,7 @@ DEVICE double value_at(const u8* at, int type) {
         case UINT64: return double(*(const u64*)at);
         case INT64: return double(*(const i64*)at);
         case FLOAT16: return widen_half(*(const u16*)at);
-        case FLOAT32: return *(const float*)at;
+        case FLOAT32: return widen_float(*(const int*)at);
         default: return *(const double*)at;
     }
 }

@@ -13,7 +13,7 @@ struct Segments {
 };
 
 // The segments that a block must take: their count, then their indices.
-DEVICE void leave_to_block(int* large, int segment) { large[1 + atomic_add(large, 1)] = segment; }
+DEVICE void leave_to_block(int* large, int segment) { large[1 + next_index(large)] = segment; }
 
 KERNEL(256) void group_colours(Batch batch, Groups groups, const float* colours, Segments segments) {
     for (int band = 0; band < batch.bands; ++band) {
@@ -98,14 +98,22 @@ ATOMIC_KERNEL(256) void small_medians(Batch batch, Segments segments, int count,
     }
 }
 
-KERNEL(128) void large_medians(Batch batch, Segments segments, const int* large) {
-    FOR_BLOCKS(task, large[0] * batch.bands) {
-        const int segment = large[1 + task / batch.bands], band = task % batch.bands;
+// Each band of the listed segments whose sizes are above `least` and up to `most`.
+#define FOR_LARGE(segment, band, large, sizes, least, most) \
+    FOR_BLOCKS(task, large[0] * batch.bands) \
+    if (const int segment = large[1 + task / batch.bands], band = task % batch.bands; sizes[segment] > least && sizes[segment] <= most)
+
+DEVICE void block_medians(Batch batch, Segments segments, const int* large, int least, int most) {
+    FOR_LARGE(segment, band, large, segments.sizes, least, most) {
         float* out = segments.medians + i64(segment) * batch.bands + band;
         const float median = large_median(plane_of(segments.keys, batch, band) + segments.starts[segment], segments.sizes[segment], *out);
         if (is_first_thread()) *out = median;
     }
 }
+
+// Small blocks suit the many segments of some dozen pixels, and the largest blocks the few of millions.
+KERNEL(128) void large_medians(Batch batch, Segments segments, const int* large, int huge) { block_medians(batch, segments, large, 0, huge); }
+KERNEL(1024) void huge_medians(Batch batch, Segments segments, const int* large, int huge) { block_medians(batch, segments, large, huge, INT_LIMIT); }
 
 // Moving to the next level, where segment s is part of `merged[s]`. First each part reserves its place.
 ATOMIC_KERNEL(256) void reserve_places(Batch batch, Segments from, int count, const int* merged, Segments to, int* places) {
@@ -148,9 +156,8 @@ void move_small(Graph graph, int parts, Batch batch, Segments from, const int* m
     }
 }
 
-KERNEL(128) void move_large(Batch batch, Segments from, const int* merged, const int* places, Segments to, const int* large) {
-    FOR_BLOCKS(task, large[0] * batch.bands) {
-        const int segment = large[1 + task / batch.bands], band = task % batch.bands;
+DEVICE void block_move(Batch batch, Segments from, const int* merged, const int* places, Segments to, const int* large, int least, int most) {
+    FOR_LARGE(segment, band, large, from.sizes, least, most) {
         const int whole = merged[segment], size = from.sizes[segment];
         const int* in = plane_of(from.keys, batch, band) + from.starts[segment];
         int* out = plane_of(to.keys, batch, band) + to.starts[whole] + places[segment];
@@ -159,4 +166,12 @@ KERNEL(128) void move_large(Batch batch, Segments from, const int* merged, const
         if (is_first_thread() && 2 * size > to.sizes[whole])
             to.medians[i64(whole) * batch.bands + band] = from.medians[i64(segment) * batch.bands + band];
     }
+}
+
+KERNEL(128) void large_move(Batch batch, Segments from, const int* merged, const int* places, Segments to, const int* large, int huge) {
+    block_move(batch, from, merged, places, to, large, 0, huge);
+}
+
+KERNEL(1024) void huge_move(Batch batch, Segments from, const int* merged, const int* places, Segments to, const int* large, int huge) {
+    block_move(batch, from, merged, places, to, large, huge, INT_LIMIT);
 }

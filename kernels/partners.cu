@@ -67,7 +67,7 @@ ATOMIC_KERNEL(256) void link_partners(Graph graph, int parts, const u64* nearest
             const Edge edge = graph.touched[state.first_edge + i];
             if (!within(edge, nearest[edge.a]) && !within(edge, nearest[edge.b])) continue;
             unite(parent, edge.a, edge.b);
-            record_join(graph, state, atomic_add(&graph.states[team.image].joins, 1), edge, edge.cost);
+            record_join(graph, state, next_index(&graph.states[team.image].joins), edge, edge.cost);
         }
     }
 }

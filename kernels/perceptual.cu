@@ -81,24 +81,27 @@ DEVICE float merge_cost(Regions regions, Weights weights, Units units, Edge edge
     const float per_a = 1.0f / area_a, per_b = 1.0f / area_b;
 
     float lanes[8];
-    const auto chi_squared = [&](int i) {
-        const float p = float(a[i]) * per_a, q = float(b[i]) * per_b;
+    const auto chi_squared = [&](int of_a, int of_b) {
+        const float p = float(of_a) * per_a, q = float(of_b) * per_b;
         return square(p - q) / (p + q + 1e-10f);
     };
-    const auto band_term = [&](int band, int lane) {
-        return chi_squared(TEXTURES + band * BINS + lane) + chi_squared(TEXTURES + band * BINS + 8 + lane);
+    const auto band_terms = [&](int band, bool add) {
+        const int first = TEXTURES + band * BINS;
+        const auto low_a = lanes_at(a + first), high_a = lanes_at(a + first + 8), low_b = lanes_at(b + first), high_b = lanes_at(b + first + 8);
+        FOR_LANES(i, 8) lanes[i] = (add ? lanes[i] : 0.0f) + (chi_squared(low_a[i], low_b[i]) + chi_squared(high_a[i], high_b[i]));
     };
     float histogram = 0.0f;
     if (regions.is_colour) {
-        FOR_LANES(i, 8) lanes[i] = band_term(0, i) + band_term(1, i) + band_term(2, i);
+        UNROLL for (int band = 0; band < 3; ++band) band_terms(band, band > 0);
         histogram = sum_lanes(lanes);
     } else {
         for (int band = 0; band < regions.bands; ++band) {
-            FOR_LANES(i, 8) lanes[i] = band_term(band, i);
+            band_terms(band, false);
             histogram = greater(histogram, 2.0f * sum_lanes(lanes));
         }
     }
-    FOR_LANES(i, 8) lanes[i] = square(float(a[i]) * per_a - float(b[i]) * per_b);
+    const auto texture_a = lanes_at(a), texture_b = lanes_at(b);
+    FOR_LANES(i, 8) lanes[i] = square(float(texture_a[i]) * per_a - float(texture_b[i]) * per_b);
     const float difference = weights.floor + weights.texture * units.texture * sum_lanes(lanes) + weights.histogram * units.histogram * histogram;
 
     const float size = 1.0f / (per_a + per_b), per_length = 1.0f / float(boundary.length);
@@ -162,7 +165,7 @@ DEVICE void choose_merges(Graph graph, Regions regions, Team team) {
             if (of_a == key) gone = edge.a, kept = edge.b;
             if (!joins_one_sidedly(state, regions, gone, kept, edge.cost)) continue;
         }
-        const int index = atomic_add(&graph.states[team.image].joins, 1);
+        const int index = next_index(&graph.states[team.image].joins);
         const int altitude = greater(bits_of(edge.cost), greater(regions.altitudes[gone], regions.altitudes[kept]));
         record_join(graph, state, index, edge, float_of(altitude));
         regions.absorbed[state.first_edge + index] = gone;
@@ -182,7 +185,8 @@ DEVICE void absorb_regions(Graph graph, Regions regions, Team team) {
         int *whole = sums_of(regions, top), *part = sums_of(regions, gone);
         for (int first = 0; first < sums_per_region(regions); first += 8) {
             if (state.slack == 1.0f) {  // only pairs merged, so no other thread adds to this region
-                FOR_LANES(lane, 8) whole[first + lane] += part[first + lane];
+                const auto own = lanes_at(whole + first), more = lanes_at(part + first);
+                FOR_LANES(lane, 8) whole[first + lane] = own[lane] + more[lane];
             } else {
                 for (int lane = first; lane < first + 8; ++lane) if (part[lane]) atomic_add(whole + lane, part[lane]);
             }
@@ -221,7 +225,7 @@ ATOMIC_KERNEL(256) void merge_step(Graph graph, int parts, Regions regions, int 
 }
 
 // Once it is small, one block takes an image through all its remaining rounds in one launch.
-KERNEL(512) void finish_merging(Batch batch, Graph graph, Regions regions, Weights weights) {
+KERNEL(384) void finish_merging(Batch batch, Graph graph, Regions regions, Weights weights) {
     FOR_TEAMS(team, graph.images, 1) {
         while (graph.states[team.image].edges) {
             price_edges(batch, graph, regions, weights, team);

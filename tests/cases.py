@@ -75,6 +75,7 @@ def batches():
         "grey": [
             Raster(heights, np.isfinite(heights)),
             Raster(photo(20, 20)[..., 1]),
+            Raster(photo(9, 9)[..., 1] * np.float32(1e-42)),  # denormals
             *(
                 Raster(rng.integers(0, 100, (6, 7)).astype(dtype) - dtype(40))
                 for dtype in (np.int8, np.int16, np.int32, np.int64)

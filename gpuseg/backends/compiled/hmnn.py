@@ -10,6 +10,7 @@ from gpuseg.backends.compiled.partition import Partition, link_pixels, number_co
 from gpuseg.backends.runtime import Buffer, struct
 
 SMALL = 32  # as in kernels/medians.cu
+HUGE = 2**18  # segments of more pixels get the largest blocks
 
 
 def natural_segments(batch: Batch, colours: Buffer, k: int) -> Partition:
@@ -51,6 +52,11 @@ class SegmentGraph:
         self._runtime.launch("fill_words", 1, large, 1, 0)
         return large, most * self._batch.bands
 
+    def _on_large(self, step: str, blocks: int, *arguments: Any) -> None:
+        self._runtime.launch(f"large_{step}", blocks, *arguments, HUGE)
+        if max(self._batch.sizes) > HUGE:
+            self._runtime.launch(f"huge_{step}", min(blocks, 1024), *arguments, HUGE)
+
     def has_edges(self) -> bool:
         states = self._graph.states()
         self._count = int(states["regions"].sum())
@@ -61,7 +67,7 @@ class SegmentGraph:
         runtime.launch_over(
             "small_medians", self._count, batch, self._segments, self._count, self._changed, large
         )
-        runtime.launch("large_medians", blocks, batch, self._segments, large)
+        self._on_large("medians", blocks, batch, self._segments, large)
         self._graph.on_teams("measure_edges", batch, self._segments.values["medians"])
 
     def kth_nearest(self, k: int, ignoring: Buffer | None = None) -> Buffer | None:
@@ -93,7 +99,7 @@ class SegmentGraph:
         runtime.launch_over("copy_sizes", count, new, count)
         runtime.prefix_sum(new.values["starts"])
         self._graph.on_teams("move_small", batch, old, merged, places, new, self._changed, large)
-        runtime.launch("move_large", blocks, batch, old, merged, places, new, large)
+        self._on_large("move", blocks, batch, old, merged, places, new, large)
         self._segments = new
 
     def finish(self) -> Forest:
