@@ -5,6 +5,7 @@ None of those libraries is imported here: if the caller has one's array, it is l
 
 import contextlib
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -84,9 +85,30 @@ def copy(value: Any) -> Any:
         return value.detach().clone() if _library_of(value) == "torch" else value.copy()
 
 
-def stack(images: list[Any]) -> Any:
-    with on_device_of(images[0]):
-        return sys.modules[_library_of(images[0])].stack(images)
+def nonzero(array: Any) -> Any:
+    with on_device_of(array):
+        return array != 0
+
+
+def highest(labels: Any) -> int:
+    with on_device_of(labels):
+        return int(labels.max())
+
+
+def stack(images: Iterator[Any], count: int) -> Any:
+    """Our arrays as one, or None if there are none. The host copies each while later ones are computed."""
+    first = next(images, None)
+    if first is None:
+        return None
+    if not isinstance(first, np.ndarray):
+        every = [first, *images]
+        with first.device:
+            return sys.modules["cupy"].concatenate(every).reshape(count, *first.shape)
+    whole = np.empty((count, *first.shape), first.dtype)
+    whole[0] = first
+    for index, image in enumerate(images, 1):
+        whole[index] = image
+    return whole
 
 
 @dataclass(frozen=True)
@@ -119,7 +141,7 @@ class Origin:
 
 
 def _for_current_stream(tensor: Any) -> Any:
-    """CuPy reuses freed memory without waiting for PyTorch's side streams, so those get memory of their own."""
+    """CuPy reuses freed memory without waiting for PyTorch's side streams, so those get their own."""
     cuda = sys.modules["torch"].cuda
     if not tensor.is_cuda or cuda.current_stream(tensor.device) == cuda.default_stream(tensor.device):
         return tensor
