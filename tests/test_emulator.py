@@ -12,8 +12,8 @@ pytestmark = emulator.needs_gcc
 
 
 @pytest.fixture
-def machine():
-    with emulated() as made:
+def machine(request):
+    with emulated(seed=list(request.node.name.encode())) as made:
         yield made
 
 
@@ -21,36 +21,50 @@ def thumbnails(count):
     return np.stack([np.roll(cases.photo(12, 18), shift, axis=1) for shift in range(count)])
 
 
-@pytest.mark.parametrize("name", cases.batches())
-class TestEveryCase:
+def assert_same_trees(images, reference, **options):
+    found, expected = (
+        gpuseg.hierarchy_batch(images, backend=name, **options) for name in ("cuda", reference)
+    )
+    for tree, other in zip(found, expected, strict=True):
+        for field in ("leaves", "merges", "altitudes"):
+            np.testing.assert_array_equal(getattr(tree, field), getattr(other, field), err_msg=field)
+
+
+@pytest.mark.usefixtures("machine")
+class TestAgreement:
+    """tests/test_gpu.py runs these on real hardware too."""
+
     @pytest.mark.parametrize("method", cases.METHODS)
-    def test_equals_numpy(self, machine, name, method):
+    @pytest.mark.parametrize("name", cases.batches())
+    def test_equals_numpy(self, name, method):
         cases.assert_equals_reference(name, method, "cuda")
 
-    def test_tables_equal_numpy(self, machine, name):
+    @pytest.mark.parametrize("name", cases.batches())
+    def test_tables_equal_numpy(self, name):
         cases.assert_tables_equal_reference(name, "cuda")
 
+    @pytest.mark.parametrize("name", cases.batches())
     def test_rounds_of_many_blocks_equal_numpy(self, name, monkeypatch):
         monkeypatch.setattr(cuda.CudaRuntime, "edges_for_one_block", 8)
         monkeypatch.setattr(cuda.CudaRuntime, "parts", lambda *_: 3)
-        with emulated(seed=1):
-            cases.assert_equals_reference(name, "perceptual", "cuda")
+        cases.assert_equals_reference(name, "perceptual", "cuda")
 
     @pytest.mark.parametrize("method", ["hmnn", "pseg"])  # pseg also runs all of perceptual's kernels
+    @pytest.mark.parametrize("name", ["photos", "grey", "volumes", "leaves"])
     def test_a_grid_of_two_blocks_equals_numpy(self, name, method, monkeypatch):
         monkeypatch.setattr(cuda, "MAX_BLOCKS", 2)
         monkeypatch.setattr(cuda.CudaRuntime, "parts", lambda *_: 2)
-        with emulated(seed=2):
-            cases.assert_equals_reference(name, method, "cuda")
-            cases.assert_tables_equal_reference(name, "cuda")
+        cases.assert_equals_reference(name, method, "cuda")
+        cases.assert_tables_equal_reference(name, "cuda")
 
+    @pytest.mark.parametrize("method", cases.METHODS)
+    def test_a_photo_of_many_tiles_equals_numpy(self, method):
+        assert_same_trees([cases.photo(130, 125)], "numpy", method=method)
 
-@pytest.mark.parametrize("method", cases.METHODS)
-def test_a_photo_of_many_tiles_equals_numpy(machine, method):
-    image = cases.photo(130, 125)
-    found, expected = (gpuseg.hierarchy(image, method=method, backend=name) for name in ("cuda", "numpy"))
-    for field in ("leaves", "merges", "altitudes"):
-        np.testing.assert_array_equal(getattr(found, field), getattr(expected, field))
+    def test_chunks_on_two_streams_keep_their_pinned_memory(self, monkeypatch):
+        monkeypatch.setattr(cuda, "SMALL_COPY", 0)
+        monkeypatch.setattr(cuda.CudaBackend, "chunk_images", 2)
+        assert_same_trees(thumbnails(7).transpose(0, 3, 1, 2).copy()[..., ::-1], "numpy", channel_axis=1)
 
 
 @pytest.mark.parametrize("method", cases.METHODS)
@@ -87,14 +101,6 @@ def test_an_image_that_does_not_fit_is_reported_and_the_rest_go_on(machine):
     first, error, last = gpuseg.segment_stream([small, large, small], backend="cuda", errors="yield")
     assert isinstance(error, MemoryError) and "GPU memory" in str(error)
     np.testing.assert_array_equal([first, last], [expected, expected])
-
-
-def test_chunks_on_two_streams_keep_their_pinned_memory(machine, monkeypatch):
-    monkeypatch.setattr(cuda, "SMALL_COPY", 0)
-    monkeypatch.setattr(cuda.CudaBackend, "chunk_images", 2)
-    images = thumbnails(7).transpose(0, 3, 1, 2).copy()[..., ::-1]
-    found, expected = (gpuseg.segment_batch(images, channel_axis=1, backend=b) for b in ("cuda", "numpy"))
-    np.testing.assert_array_equal(found, expected)
 
 
 @pytest.mark.parametrize("method", cases.METHODS)

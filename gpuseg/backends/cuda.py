@@ -185,7 +185,7 @@ class CudaBackend:
         return self._cupy.cuda.Device().id
 
     def free_bytes(self, device: int | None) -> int:
-        """Our own running batches will free their part of the pool. If this is too much, a batch is halved."""
+        """Running batches will free their part of the pool. If this is too much, a batch is halved."""
         with self._cupy.cuda.Device(device) as chosen:
             return chosen.mem_info[0] + self._cupy.get_default_memory_pool().total_bytes()
 

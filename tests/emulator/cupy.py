@@ -1,7 +1,7 @@
 """A strict stand-in for the part of CuPy that gpuseg uses, with two emulated devices.
 
-Arrays are opaque, and new memory is poisoned. A stream does its work only when the host waits for it, the latest
-that CUDA allows, so reading a result too early or dropping pinned memory too soon gives a wrong result.
+Arrays are opaque, and new memory is poisoned. A stream does its work only when the host waits for it, the
+latest that CUDA allows, so reading a result too early or dropping pinned memory too soon spoils it.
 """
 
 import operator

@@ -66,7 +66,7 @@ def _block_variables(declaration):
 
 @functools.cache
 class Module:
-    """Under a preloaded AddressSanitizer the kernels are built for it; otherwise their accesses are traced."""
+    """Where AddressSanitizer is preloaded the kernels are built for it; elsewhere they are traced."""
 
     def __init__(self, code):
         self.launch = _scheduler()
