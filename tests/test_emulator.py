@@ -5,6 +5,7 @@ import pytest
 
 import gpuseg
 from gpuseg.backends import cuda
+from gpuseg.backends.compiled import hmnn
 from tests import cases, emulator
 from tests.emulator import cupy, emulated
 
@@ -60,6 +61,10 @@ class TestAgreement:
     @pytest.mark.parametrize("method", cases.METHODS)
     def test_a_photo_of_many_tiles_equals_numpy(self, method):
         assert_same_trees([cases.photo(130, 125)], "numpy", method=method)
+
+    def test_the_largest_blocks_equal_numpy(self, monkeypatch):
+        monkeypatch.setattr(hmnn, "HUGE", 100)
+        assert_same_trees([cases.photo(30, 40)], "numpy", method="hmnn")
 
     def test_chunks_on_two_streams_keep_their_pinned_memory(self, monkeypatch):
         monkeypatch.setattr(cuda, "SMALL_COPY", 0)

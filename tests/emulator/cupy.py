@@ -251,10 +251,6 @@ def asarray(array):
     return result
 
 
-def stack(arrays):
-    return concatenate(arrays).reshape(len(arrays), *arrays[0].shape)
-
-
 def concatenate(arrays):
     shape = (sum(map(len, arrays)), *arrays[0].shape[1:])
     return _compute(lambda *each: np.concatenate(each), shape, arrays[0].dtype, *arrays)

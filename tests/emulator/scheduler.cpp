@@ -156,6 +156,7 @@ enum Access { READ = 1, WRITE = 2, ATOMIC = READ | WRITE };
 void count(uintptr_t address, size_t size, Access kind) {
     const auto after = std::partition_point(allocations.begin(), allocations.end(), [=](Span s) { return s.start <= address; });
     if (after == allocations.begin() || address >= after[-1].end) return;  // shared memory, a stack or an argument
+    address -= after[-1].start % SECTOR;  // a real allocation begins on a sector
     traffic->requested += size;
     ++current->accesses;
     for (uintptr_t sector = address / SECTOR; sector <= (address + size - 1) / SECTOR; ++sector) {
