@@ -42,10 +42,10 @@ def collection(folder: Path, photos: list[Path], count: int) -> Path:
 
 
 def timed(work: Callable[[], object]) -> tuple[float, float]:
-    """Seconds on the clock, and seconds of processor time."""
-    clock, processor = time.perf_counter(), time.process_time()
+    """Seconds on the clock, and seconds of processor time, child processes included."""
+    clock, processor = time.perf_counter(), sum(os.times()[:4])
     work()
-    return time.perf_counter() - clock, time.process_time() - processor
+    return time.perf_counter() - clock, sum(os.times()[:4]) - processor
 
 
 def compare_rates(scratch: Path, photos: list[Path], backend: str, count: int, repeats: int = 3) -> None:
@@ -63,7 +63,8 @@ def compare_rates(scratch: Path, photos: list[Path], backend: str, count: int, r
         print(
             f"{name:<22}{count / clock:7.1f} images a second, {1e3 * processor / count:5.1f} ms of CPU each"
         )
-    print(f"{'share of that rate':<22}{min(in_memory)[0] / min(from_files)[0]:7.0%}")
+    clock, processor = (a / b for a, b in zip(min(in_memory), min(from_files), strict=True))
+    print(f"{'share of that rate':<22}{clock:7.0%} by the clock, {processor:.0%} by CPU time")
 
 
 def command(source: Path, scratch: Path, backend: str) -> list[str | Path]:
@@ -89,8 +90,8 @@ def one_photo(scratch: Path, photo: Path, backend: str, repeats: int = 7) -> Non
     def run() -> None:
         subprocess.run(command(photo, scratch, backend), capture_output=True, check=True)
 
-    seconds = statistics.median(timed(run)[0] for _ in range(repeats))
-    print(f"{'one photo':<22}{seconds:7.2f} s from start to end")
+    clock, processor = statistics.median_low(timed(run) for _ in range(repeats))
+    print(f"{'one photo':<22}{clock:7.2f} s from start to end, {processor:.2f} s of CPU")
 
 
 def main() -> None:
