@@ -145,7 +145,7 @@ FELZENSZWALB_COARSE = Baseline(
 )
 SRM = Baseline("srm", srm, 32, (128, 64, 32, 16, 8))
 MEAN_SHIFT = Baseline("mean-shift", mean_shift, 16, (11, 16, 22, 30))
-NORMALISED_CUTS = Baseline("ncut", normalised_cuts, 1e-3, (1e-2, 1e-3, 1e-4, 1e-5))
+NORMALISED_CUTS = Baseline("ncut", normalised_cuts, 1e-3, (1e-2, 1e-3, 1e-4))
 WATERSHED = Baseline("watershed", lambda image, n: watershed_hierarchy(image).cut(int(n)), _WATERSHED_REGIONS)
 
 

@@ -15,6 +15,7 @@ from typing import Any
 from benchmarks import baselines
 from gpuseg import metrics
 from gpuseg.cli.evaluate import progress
+from gpuseg.metrics.benchmark import Track
 
 METHODS = "perceptual", "hmnn", "pseg"
 BASELINES = {
@@ -65,6 +66,12 @@ def row(title: str, report: dict[str, Any]) -> list[str]:
     ]
 
 
+def by_method(rows: list[list[str]]) -> list[list[str]]:
+    """The rows, with each method's published figures moved up beside those measured here."""
+    names = [line[0].split(",")[0].strip("*") for line in rows]
+    return [rows[i] for i in sorted(range(len(rows)), key=lambda i: names.index(names[i]))]
+
+
 def kept(path: Path, compute: Callable[[], metrics.Report]) -> dict[str, Any]:
     if not path.exists():
         text = json.dumps(compute().to_dict())
@@ -73,36 +80,46 @@ def kept(path: Path, compute: Callable[[], metrics.Report]) -> dict[str, Any]:
     return json.loads(path.read_text())
 
 
-def baseline_rows(samples: list[metrics.Sample], cache: Path, **shared: Any) -> Iterator[list[str]]:
-    key = f"{zlib.crc32(' '.join(sample.image.name for sample in samples).encode()):08x}"
-    scores = f"scores-{key}{'-boundaries' * shared['boundaries']}.json"
+def baseline_rows(samples: list[metrics.Sample], cache: Path, track: Track) -> Iterator[list[str]]:
+    shared: dict[str, Any] = {"boundaries": True, "track": track}
+
+    def scores(baseline: baselines.Baseline) -> Path:
+        asked = [sample.image.name for sample in samples], baseline.settings
+        return cache / baseline.name / f"scores-{zlib.crc32(repr(asked).encode()):08x}.json"
+
     for title, baseline in BASELINES.items():
-        series = partial(baseline.series, cache=cache)
-        compute = partial(metrics.evaluate_labels, samples, series, **shared)
-        yield row(title, kept(cache / baseline.name / scores, compute))
-    compute = partial(metrics.evaluate, samples, baselines.watershed_hierarchy, **shared)
-    yield row("watershed hierarchy", kept(cache / baselines.WATERSHED.name / scores, compute))
+        compute = partial(metrics.evaluate_labels, samples, partial(baseline.series, cache=cache), **shared)
+        yield row(title, kept(scores(baseline), compute))
+    compute = partial(metrics.evaluate, samples, baselines.watershed_hierarchy, n_thresholds=40, **shared)
+    yield row("watershed hierarchy", kept(scores(baselines.WATERSHED), compute))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = baselines.data_set_parser(__doc__)
     parser.add_argument("--methods", nargs="*", default=METHODS, choices=METHODS, help="which of ours")
-    parser.add_argument("--regions-only", action="store_true", help="leave out the slow boundary scores")
+    parser.add_argument("--n-thresholds", type=int, default=99, help="for perceptual and pseg")
+    parser.add_argument("--regions-only", action="store_true", help="leave out our methods' boundary scores")
     parser.add_argument("--plot", type=Path, help="write our methods' precision-recall plot here")
     args = parser.parse_args(arguments)
     if args.plot and args.regions_only:
         parser.error("--plot needs the boundary scores; leave out --regions-only")
     samples, rows = metrics.find_samples(args.root, args.split), []
     with progress() as track:
-        shared: dict[str, Any] = {"boundaries": not args.regions_only, "track": track}
-        reports = {method: metrics.evaluate(samples, method, **shared) for method in args.methods}
+        shared: dict[str, Any] = {"n_thresholds": args.n_thresholds, "boundaries": not args.regions_only}
+        reports = {
+            method: metrics.evaluate(samples, method, track=track, **shared) for method in args.methods
+        }
         for method, report in reports.items():
             scores = report.to_dict()
             rows += [row(f"**{method}**", scores), row(f"**{method}**, automatic cut", scores["automatic"])]
-        rows += baseline_rows(samples, args.cache, **shared)
+        rows += baseline_rows(samples, args.cache, track)
     if args.split == "test":
         rows += [[*line, "–"] for line in PUBLISHED]
-    print(markdown(["method", "covering ↑", "PRI ↑", "VI ↓", "boundary F ↑", "AP ↑", "regions"], rows))
+    print(
+        markdown(
+            ["method", "covering ↑", "PRI ↑", "VI ↓", "boundary F ↑", "AP ↑", "regions"], by_method(rows)
+        )
+    )
     if args.plot:
         curves = {method: report.boundaries for method, report in reports.items() if report.boundaries}
         metrics.precision_recall_plot(curves).savefig(args.plot)

@@ -12,6 +12,7 @@ import gpuseg
 from gpuseg import metrics, pictures
 from gpuseg.cli import main
 from gpuseg.io import write_labels
+from tests.test_recipes import execute, page
 from tests.trees import random_tree
 
 HALVES = np.tile(np.arange(40) // 20, (30, 1))
@@ -199,3 +200,10 @@ def test_a_damaged_file_is_named(run, drawings, tmp_path, name):
 
 def test_a_plain_folder_needs_its_truth(run, drawings):
     assert "--truth" in run("photos", fails=True)
+
+
+def test_the_manuals_example_runs():
+    example = execute(page("evaluation.md").replace("data.astronaut()", "data.astronaut()[::4, ::4]"))
+    assert example.regions.covering.ods >= metrics.covering(
+        gpuseg.segment(example.image, n_segments=5), example.truth
+    )

@@ -123,7 +123,7 @@ def test_common_thresholds_follow_the_altitudes_scale():
 
 def test_no_threshold_is_spent_below_the_leaves():
     thresholds = metrics.common_thresholds([chain(10, 20)] * 3, 20)
-    assert thresholds[0] == 0 < thresholds[1]
+    assert thresholds[0] < 1 < thresholds[1]
 
 
 @pytest.mark.parametrize(

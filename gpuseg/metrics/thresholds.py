@@ -18,7 +18,9 @@ def common_thresholds(trees: Iterable[Hierarchy], n: int = 99) -> np.ndarray:
     tops = [tree.altitudes[-10 * _MOST_OPEN :].copy() for tree in trees]
     falling = np.sort(np.concatenate([*tops, [0.0]]))[::-1]
     left_open = np.geomspace(min(_MOST_OPEN * len(tops), len(falling)), _FEWEST_OPEN * len(tops), n)
-    return falling[np.minimum(left_open.astype(int), len(falling) - 1)]
+    places = np.minimum(left_open.astype(int), len(falling) - 1)
+    # Half-way to the next altitude, a threshold gives the same cuts after rounding for print.
+    return (falling[places] + falling[np.maximum(places - 1, 0)]) / 2
 
 
 def ucm2_thresholds(n: int = 99) -> np.ndarray:
