@@ -55,14 +55,10 @@ def compare_rates(scratch: Path, photos: list[Path], backend: str, count: int, r
     in_memory, from_files = [], []
     for _ in range(repeats):  # in turns, so that both meet the same load on the machine
         in_memory.append(timed(lambda: deque(gpuseg.segment_stream(images, backend=backend), maxlen=0)))
-        from_files.append(
-            timed(lambda: segment_files(folder, tempfile.mkdtemp(dir=scratch), backend=backend))
-        )
+        from_files.append(timed(lambda: segment_files(folder, tempfile.mkdtemp(dir=scratch), backend=backend)))
     for name, runs in (("in memory", in_memory), ("JPEG to label file", from_files)):
         clock, processor = min(runs)
-        print(
-            f"{name:<22}{count / clock:7.1f} images a second, {1e3 * processor / count:5.1f} ms of CPU each"
-        )
+        print(f"{name:<22}{count / clock:7.1f} images a second, {1e3 * processor / count:5.1f} ms of CPU each")
     clock, processor = (a / b for a, b in zip(min(in_memory), min(from_files), strict=True))
     print(f"{'share of that rate':<22}{clock:7.0%} by the clock, {processor:.0%} by CPU time")
 
@@ -74,9 +70,7 @@ def command(source: Path, scratch: Path, backend: str) -> list[str | Path]:
 
 def peak_memory(scratch: Path, photos: list[Path], backend: str, count: int) -> None:
     folder = collection(scratch / f"memory{count}", photos, count)
-    job = psutil.Popen(
-        command(folder, scratch, backend), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
+    job = psutil.Popen(command(folder, scratch, backend), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     peak = 0
     while job.poll() is None:  # sampled, because a child's recorded maximum starts from its parent's size
         peak = max(peak, job.memory_info().rss)

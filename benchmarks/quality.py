@@ -106,20 +106,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     samples, rows = metrics.find_samples(args.root, args.split), []
     with progress() as track:
         shared: dict[str, Any] = {"n_thresholds": args.n_thresholds, "boundaries": not args.regions_only}
-        reports = {
-            method: metrics.evaluate(samples, method, track=track, **shared) for method in args.methods
-        }
+        reports = {method: metrics.evaluate(samples, method, track=track, **shared) for method in args.methods}
         for method, report in reports.items():
             scores = report.to_dict()
             rows += [row(f"**{method}**", scores), row(f"**{method}**, automatic cut", scores["automatic"])]
         rows += baseline_rows(samples, args.cache, track)
     if args.split == "test":
         rows += [[*line, "–"] for line in PUBLISHED]
-    print(
-        markdown(
-            ["method", "covering ↑", "PRI ↑", "VI ↓", "boundary F ↑", "AP ↑", "regions"], by_method(rows)
-        )
-    )
+    print(markdown(["method", "covering ↑", "PRI ↑", "VI ↓", "boundary F ↑", "AP ↑", "regions"], by_method(rows)))
     if args.plot:
         curves = {method: report.boundaries for method, report in reports.items() if report.boundaries}
         metrics.precision_recall_plot(curves).savefig(args.plot)

@@ -64,22 +64,16 @@ def tables(scores: dict[str, np.ndarray]) -> Iterator[str]:
         title = f"{measure} {'↓' if sign > 0 else '↑'}"
         yield markdown([title, "regions", "mean", "mean rank", *(f"P{p}" for p in places)], rows)
         statistic, critical, p_value = friedman(ranks)
-        tests.append(
-            [measure, f"{statistic:.1f}", f"{critical:.2f}", f"{p_value:.2g}" if p_value > 1e-9 else "< 1e-9"]
-        )
+        tests.append([measure, f"{statistic:.1f}", f"{critical:.2f}", f"{p_value:.2g}" if p_value > 1e-9 else "< 1e-9"])
         correlations.append(np.corrcoef(value)[people])
     yield markdown(["Friedman's test", "F_F", "critical value at 5%", "p"], tests)
     mean = np.mean(correlations, axis=0)
-    rows = [
-        [names[i], *(f"{r[i]:.2f}" for r in (*correlations, mean))] for i in np.argsort(-mean) if i != people
-    ]
+    rows = [[names[i], *(f"{r[i]:.2f}" for r in (*correlations, mean))] for i in np.argsort(-mean) if i != people]
     yield markdown(["correlation with people", *MEASURES, "mean"], rows)
 
 
 def mean_scores(image: Any, partitions: metrics.Partitions) -> np.ndarray:
-    return np.mean(
-        [metrics.unsupervised_scores(image, partitions.labels(i)) for i in range(len(partitions))], 0
-    )
+    return np.mean([metrics.unsupervised_scores(image, partitions.labels(i)) for i in range(len(partitions))], 0)
 
 
 def kept(path: Path, compute: Callable[[], Any]) -> np.ndarray:
@@ -100,9 +94,7 @@ def score_photo(sample: metrics.Sample, added: dict[str, Path], cache: Path) -> 
             lambda b=baseline: score(b.labels(sample.image, b.default, cache)),
         )
     scores |= {name: mean_scores(image, metrics.read_partitions(path)) for name, path in added.items()}
-    scores[PEOPLE] = kept(
-        cache / PEOPLE / file, lambda: mean_scores(image, metrics.read_partitions(sample.truth))
-    )
+    scores[PEOPLE] = kept(cache / PEOPLE / file, lambda: mean_scores(image, metrics.read_partitions(sample.truth)))
     return scores
 
 
@@ -122,9 +114,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         parser.error(f"each method needs a name of its own, and these are: {', '.join(names)}")
     samples = metrics.find_samples(args.root, args.split)
     added = {
-        name: {
-            found.image: found.result for found in metrics.find_samples(args.root, args.split, results=folder)
-        }
+        name: {found.image: found.result for found in metrics.find_samples(args.root, args.split, results=folder)}
         for name, folder in args.add
     }
     with progress() as track:

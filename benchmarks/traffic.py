@@ -24,9 +24,7 @@ BANDWIDTH = 3e12  # bytes a second; an H100's
 
 def photos() -> np.ndarray:
     """One smooth and one textured photo, at the size of BSDS's."""
-    resized = [
-        transform.resize(photo, SHAPE, preserve_range=True) for photo in (data.coffee(), data.chelsea())
-    ]
+    resized = [transform.resize(photo, SHAPE, preserve_range=True) for photo in (data.coffee(), data.chelsea())]
     return np.round(resized).astype(np.uint8)
 
 
@@ -49,9 +47,7 @@ def count(method: str, images: np.ndarray, by_kernel: bool) -> dict[str, Counter
         row["launches"] += by_kernel
 
         def add(traffic: Any) -> None:
-            row.update(
-                {name: getattr(traffic, name) for name in ("requested", "moved", "atomics", "longest")}
-            )
+            row.update({name: getattr(traffic, name) for name in ("requested", "moved", "atomics", "longest")})
             row["hottest"] = max(row["hottest"], traffic.hottest)
 
         return add

@@ -139,7 +139,8 @@ def segment_batch(
     results = (labels for labels, _ in intake.raising(intake.run(task, images, leaves, **options)))
     stack = arrays.stack(results, len(images))
     if stack is None:  # one blank image tells the shape
-        stack = segment_batch(np.zeros((1, *images.shape[1:]), np.uint8), **{**options, "mask": None})[:0]
+        options["mask"] = None
+        stack = segment_batch(np.zeros((1, *images.shape[1:]), np.uint8), **options)[:0]
     return arrays.Origin.of(images).restore(stack)
 
 
@@ -189,9 +190,7 @@ def _own_copies(images: Any) -> Any:
     return (image if isinstance(image, Raster) else arrays.copy(image) for image in images)
 
 
-def _handling(
-    errors: Errors, results: Iterator[tuple[Any, arrays.Origin]]
-) -> Iterator[tuple[Any, arrays.Origin]]:
+def _handling(errors: Errors, results: Iterator[tuple[Any, arrays.Origin]]) -> Iterator[tuple[Any, arrays.Origin]]:
     if errors not in ("raise", "yield"):
         raise ValueError(f'errors must be "raise" or "yield", not {errors!r}')
     return intake.raising(results) if errors == "raise" else results
@@ -201,9 +200,7 @@ def _builder(method: Method, min_size: int | None) -> Any:
     size = 0 if min_size is None else inputs.whole_number("min_size", min_size, 0)
 
     def build(ops: Operations, batch: Batch) -> Forest:
-        return method.build(
-            ops, batch, None if batch.rasters[0].leaves is None else ops.given_leaves(batch), size
-        )
+        return method.build(ops, batch, None if batch.rasters[0].leaves is None else ops.given_leaves(batch), size)
 
     return build
 
@@ -217,12 +214,12 @@ def _labels_task(name: str | Method, cut: Cut, min_size: int | None) -> Task:
         if cut.n_segments is not None:
             applied = merges_for_count(cut.n_segments, forest.leaves.counts, forest.merge_counts)
         elif cut.threshold is not None:
-            applied = np.array([merges_up_to(cut.threshold, altitudes) for altitudes in forest.altitudes()])
+            applied = np.array([merges_up_to(cut.threshold, altitudes) for altitudes in method.altitudes(forest)])
         elif cut.select is not None:
             sigma = getattr(method, "sigma", selection.DEFAULT_SIGMA)
             applied = selection.merges_of_best_partition(ops, forest, sigma, selection.MOST_REGIONS)
         else:
-            applied = method.automatic_merges(ops, forest)
+            applied = method.automatic_merges(ops, batch, forest)
         return forest.paint(applied)
 
     return Task(run, method.bytes_needed)
@@ -233,17 +230,15 @@ def _hierarchy_task(name: str | Method, min_size: int | None, options: ImageOpti
     build = _builder(method, min_size)
 
     def count_regions(raster: Raster) -> int:
-        return arrays.highest(
-            segment(raster, method=method, min_size=min_size, backend=options.get("backend"))
-        )
+        return arrays.highest(segment(raster, method=method, min_size=min_size, backend=options.get("backend")))
 
     def run(ops: Operations, batch: Batch) -> list[Hierarchy]:
         forest = build(ops, batch)
         if isinstance(method, methods.HMNN):  # its automatic level costs several times its hierarchy
             n_auto: Any = [functools.partial(count_regions, _copy_of(raster)) for raster in batch.rasters]
         else:
-            n_auto = (forest.leaves.counts - method.automatic_merges(ops, forest)).tolist()
-        parts = zip(forest.leaves.paint(), forest.merges(), forest.altitudes(), n_auto, strict=True)
+            n_auto = (forest.leaves.counts - method.automatic_merges(ops, batch, forest)).tolist()
+        parts = zip(forest.leaves.paint(), forest.merges(), method.altitudes(forest), n_auto, strict=True)
         return [Hierarchy(*tables, method=method.name, n_auto=count) for *tables, count in parts]
 
     return Task(run, method.bytes_needed)

@@ -72,9 +72,7 @@ def adopt(array: Any, on_device: bool) -> Any:
     array = to_numpy(array)
     if array.dtype == np.longdouble:
         return array.astype(np.float64)
-    return (
-        array if array.dtype.isnative and array.flags.aligned else array.astype(array.dtype.newbyteorder("="))
-    )
+    return array if array.dtype.isnative and array.flags.aligned else array.astype(array.dtype.newbyteorder("="))
 
 
 def copy(value: Any) -> Any:

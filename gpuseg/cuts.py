@@ -23,17 +23,13 @@ class Cut:
             raise ValueError(f"{' and '.join(named)} each choose the level of detail; pass only one")
         if self.n_segments is not None:
             whole_number("n_segments", self.n_segments, 1)
-        if self.threshold is not None and (
-            not isinstance(self.threshold, numbers.Real) or math.isnan(self.threshold)
-        ):
+        if self.threshold is not None and (not isinstance(self.threshold, numbers.Real) or math.isnan(self.threshold)):
             raise ValueError(f"threshold must be a number, not {self.threshold!r}")
         if self.select not in (None, "goodness"):
             raise ValueError(f'select must be "goodness" or None, not {self.select!r}')
 
 
-def merges_for_count(
-    n_segments: int, leaf_counts: np.ndarray | int, merge_counts: np.ndarray | int
-) -> np.ndarray:
+def merges_for_count(n_segments: int, leaf_counts: np.ndarray | int, merge_counts: np.ndarray | int) -> np.ndarray:
     return np.clip(np.asarray(leaf_counts, np.int64) - min(int(n_segments), 2**31), 0, merge_counts)
 
 

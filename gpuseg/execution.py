@@ -46,9 +46,7 @@ class Runner:
                 workers = self._backend.workers(chunk.from_device)
                 inline = workers == 1 or (number == 0 and is_last)
                 while running and (
-                    inline
-                    or len(running) >= 2 * workers
-                    or not self._fits(chunk.nbytes + sum(n for _, n in running))
+                    inline or len(running) >= 2 * workers or not self._fits(chunk.nbytes + sum(n for _, n in running))
                 ):
                     yield from running.popleft()[0].result()
                 if inline:
@@ -94,11 +92,7 @@ class Runner:
                 yield chunk, False
                 chunk = _Chunk()
             chunk.items.append(item)
-            chunk.pixels, chunk.nbytes, chunk.from_device = (
-                chunk.pixels + pixels,
-                chunk.nbytes + nbytes,
-                from_device,
-            )
+            chunk.pixels, chunk.nbytes, chunk.from_device = (chunk.pixels + pixels, chunk.nbytes + nbytes, from_device)
         if chunk.items:
             yield chunk, True
 
@@ -116,9 +110,7 @@ class Runner:
                 )
                 by_kind[kind].append(index)
         for indices in by_kind.values():
-            for index, result in zip(
-                indices, self._run_batch([results[index] for index in indices]), strict=True
-            ):
+            for index, result in zip(indices, self._run_batch([results[index] for index in indices]), strict=True):
                 results[index] = result
         return results
 
@@ -142,6 +134,4 @@ def _for_caller(error: Exception, backend: Backend) -> Exception:
     if not isinstance(error, MemoryError):
         return error
     # A new exception, since the old one's traceback holds the buffers.
-    return MemoryError(
-        f"the image does not fit the {backend.memory_name} at hand ({error}); crop it or scale it down"
-    )
+    return MemoryError(f"the image does not fit the {backend.memory_name} at hand ({error}); crop it or scale it down")

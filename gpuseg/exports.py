@@ -19,8 +19,7 @@ def linkage(tree: Hierarchy) -> np.ndarray:
     """
     if tree.n_leaves < 2:
         raise ValueError(
-            f"SciPy's linkage needs two leaves or more and this hierarchy has {tree.n_leaves}; "
-            "check n_leaves first"
+            f"SciPy's linkage needs two leaves or more and this hierarchy has {tree.n_leaves}; check n_leaves first"
         )
     return np.column_stack([joined_merges(tree), _joined_altitudes(tree), Dendrogram(tree).sizes])
 

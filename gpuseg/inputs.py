@@ -36,9 +36,7 @@ def describe(
     colorspace = given.colorspace if colorspace is None else colorspace
     pixels = arrays.adopt(given.pixels, on_device)
     if pixels.dtype.kind not in "buif":
-        raise TypeError(
-            f"the image's dtype is {pixels.dtype}; convert it to bool, an integer or a real float"
-        )
+        raise TypeError(f"the image's dtype is {pixels.dtype}; convert it to bool, an integer or a real float")
     axis, colorspace = _settle_layout(
         pixels.shape, given.channel_axis if channel_axis == "auto" else channel_axis, colorspace
     )
@@ -99,9 +97,7 @@ def _combine(masks: list[Any]) -> Any:
         return functools.reduce(operator.and_, map(arrays.Origin.of(home).restore, masks))
 
 
-def _settle_layout(
-    shape: tuple[int, ...], axis: ChannelAxis, colorspace: str | None
-) -> tuple[int | None, str]:
+def _settle_layout(shape: tuple[int, ...], axis: ChannelAxis, colorspace: str | None) -> tuple[int | None, str]:
     """The channel axis and the colour space, where the shape and the arguments leave no doubt."""
     if colorspace is not None and colorspace not in _CHANNELS:
         raise ValueError(f"colorspace must be one of {', '.join(map(repr, _CHANNELS))}, not {colorspace!r}")
@@ -120,9 +116,7 @@ def _settle_layout(
         axis = int(axis) % len(shape)
     dimensions, channels = (len(shape), 1) if axis is None else (len(shape) - 1, shape[axis])
     if dimensions == 1:
-        raise ValueError(
-            f"the shape {shape} has no room for channels; pass channel_axis=None for a grey image"
-        )
+        raise ValueError(f"the shape {shape} has no room for channels; pass channel_axis=None for a grey image")
     if dimensions == 4:
         raise ValueError(
             f"the shape {shape} has four dimensions; name the channel_axis, or use segment_batch for a stack"
@@ -130,9 +124,7 @@ def _settle_layout(
 
     if colorspace is None:
         if channels == 4:
-            raise ValueError(
-                'four channels could be RGBA or include near infrared; pass colorspace="rgba" or "bands"'
-            )
+            raise ValueError('four channels could be RGBA or include near infrared; pass colorspace="rgba" or "bands"')
         colorspace = {1: "gray", 3: "rgb"}.get(channels, "bands")
     if _CHANNELS[colorspace] not in (None, channels):
         raise ValueError(
@@ -163,9 +155,7 @@ def _per_pixel(name: str, array: Any, shape: tuple[int, ...], on_device: bool) -
         return None
     array = arrays.adopt(array, on_device)
     if array.shape != shape:
-        raise ValueError(
-            f"the {name} must have the image's shape without its channels, {shape}, not {array.shape}"
-        )
+        raise ValueError(f"the {name} must have the image's shape without its channels, {shape}, not {array.shape}")
     if array.dtype.kind not in "bui":
         raise TypeError(f"the {name} must be bool or integers, not {array.dtype}; convert with astype")
     return arrays.nonzero(array) if name == "mask" and array.dtype.kind != "b" else array
@@ -175,11 +165,7 @@ def _checked_spacing(spacing: Any, dimensions: int) -> tuple[float, ...]:
     if spacing is None:
         return (1.0,) * dimensions
     steps = np.asarray(spacing)
-    if (
-        steps.shape != (dimensions,)
-        or steps.dtype.kind not in "uif"
-        or not (np.isfinite(steps) & (steps > 0)).all()
-    ):
+    if steps.shape != (dimensions,) or steps.dtype.kind not in "uif" or not (np.isfinite(steps) & (steps > 0)).all():
         raise ValueError(
             f"spacing must be {dimensions} positive numbers, one for each axis of the image, not {spacing!r}"
         )

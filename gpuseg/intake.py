@@ -34,13 +34,9 @@ def run(
     `leaves` and `mask` are None, or have an entry for each image. A bad option is raised at once.
     """
     if unknown := options.keys() - ImageOptions.__annotations__.keys():
-        raise TypeError(
-            f"there is no argument {min(unknown)!r}; help(gpuseg.segment) lists those that there are"
-        )
+        raise TypeError(f"there is no argument {min(unknown)!r}; help(gpuseg.segment) lists those that there are")
     if isinstance(images, str | Raster):
-        raise TypeError(
-            "this takes several images; put the one in a list, or call the function for one image"
-        )
+        raise TypeError("this takes several images; put the one in a list, or call the function for one image")
     backend = backends.resolve(options.get("backend"))
     channel_axis, stack_origin = options.get("channel_axis", "auto"), None
     if arrays.is_array(images):
@@ -50,9 +46,7 @@ def run(
 
     def described() -> Iterator[Raster | Exception]:
         for image, mask, own_leaves in _side_by_side(backend.on_device, images, options.get("mask"), leaves):
-            origins.append(
-                stack_origin or arrays.Origin.of(image.pixels if isinstance(image, Raster) else image)
-            )
+            origins.append(stack_origin or arrays.Origin.of(image.pixels if isinstance(image, Raster) else image))
             try:
                 yield prepare(
                     inputs.describe(
@@ -108,9 +102,7 @@ def _side_by_side(on_device: bool, images: Any, *extras: Any) -> Iterator[tuple[
 
 def _axis_within_stack(shape: tuple[int, ...], axis: ChannelAxis, colorspace: str | None) -> ChannelAxis:
     """Callers count a stack's axes with or without its first. Where that could matter, they must say which."""
-    if len(shape) < 3 or (
-        len(shape) == 3 and shape[-1] in (3, 4) and axis in ("auto", -1) and colorspace != "gray"
-    ):
+    if len(shape) < 3 or (len(shape) == 3 and shape[-1] in (3, 4) and axis in ("auto", -1) and colorspace != "gray"):
         raise ValueError(
             f"the shape {tuple(shape)} looks like one image and not a stack; put it in a list, "
             "or pass channel_axis=None for a stack of grey images"

@@ -43,9 +43,7 @@ class GoodnessCurve:
         return self.n_segments[peaks[np.argsort(-f[peaks], kind="stable")]]
 
 
-def goodness(
-    image: Any, labels: Any, sigma: float = 20, **options: Unpack[ImageOptions]
-) -> tuple[float, float, float]:
+def goodness(image: Any, labels: Any, sigma: float = 20, **options: Unpack[ImageOptions]) -> tuple[float, float, float]:
     """Si, Se and their product F for any label image.
 
     With S(x, R) = exp(-|f(x) - mean of R|² / 2σ²), Si is the mean over the pixels of S to their own region, and
@@ -73,18 +71,12 @@ def goodness(
         return ops.trace_goodness(ops.forest_of(ops.labelled_regions(batch)), sigma)
 
     task = Task(run, _bytes_needed)
-    si, se = intake.run_one(task, image, labels, prepare=inputs.masked_where_unlabelled, **options)[0][
-        0
-    ].tolist()
+    si, se = intake.run_one(task, image, labels, prepare=inputs.masked_where_unlabelled, **options)[0][0].tolist()
     return si, se, si * se
 
 
 def goodness_curve(
-    image: Any,
-    tree: Hierarchy,
-    sigma: float = 20,
-    max_regions: int | None = None,
-    **options: Unpack[ImageOptions],
+    image: Any, tree: Hierarchy, sigma: float = 20, max_regions: int | None = None, **options: Unpack[ImageOptions]
 ) -> GoodnessCurve:
     """`goodness` at every cut of the image's hierarchy, or at those of at most `max_regions`.
 
@@ -118,9 +110,7 @@ def goodness_curve_batch(
         return [GoodnessCurve(count - np.arange(len(curve)), *curve.T) for count, curve in curves]
 
     options["mask"] = None  # the leaves hold the mask that the hierarchy was built with
-    results = intake.run(
-        Task(run, _bytes_needed), images, [tree.leaves for tree in trees], prepare, **options
-    )
+    results = intake.run(Task(run, _bytes_needed), images, [tree.leaves for tree in trees], prepare, **options)
     return [curve for curve, _ in intake.raising(results)]
 
 

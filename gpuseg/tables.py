@@ -30,9 +30,7 @@ class RegionTable:
     @property
     def edge_index(self) -> np.ndarray:
         """(2, 2m) int64 rows of `regions`, each edge in both directions, as graph networks take them."""
-        pairs = np.searchsorted(
-            self.regions["label"], np.stack([self.edges["label_a"], self.edges["label_b"]])
-        )
+        pairs = np.searchsorted(self.regions["label"], np.stack([self.edges["label_a"], self.edges["label_b"]]))
         return np.concatenate([pairs, pairs[::-1]], axis=1).astype(np.int64)
 
 
@@ -69,9 +67,7 @@ def _tabulate(measures: Measures, dimensions: int) -> RegionTable:
     used = measures.areas > 0
     areas = measures.areas[used].astype(np.int64)
     blocks = {
-        "bbox": np.hstack([measures.lows[used, -dimensions:], measures.highs[used, -dimensions:]]).astype(
-            np.int64
-        ),
+        "bbox": np.hstack([measures.lows[used, -dimensions:], measures.highs[used, -dimensions:]]).astype(np.int64),
         "centroid": measures.place_sums[used, -dimensions:] / areas[:, None],
         "intensity_mean": measures.sums[used] / areas[:, None],
         "intensity_std": np.sqrt(measures.squared_deviations[used] / areas[:, None]),

@@ -109,11 +109,7 @@ class Hierarchy:
         return {**vars(self), "_n_auto": self.n_auto}
 
     def __repr__(self) -> str:
-        facts = [
-            " × ".join(map(str, self.leaves.shape)),
-            f"{self.n_leaves:,} leaves",
-            f"{len(self.merges):,} merges",
-        ]
+        facts = [" × ".join(map(str, self.leaves.shape)), f"{self.n_leaves:,} leaves", f"{len(self.merges):,} merges"]
         if len(self.merges):
             facts.append(f"altitudes {self.altitudes[0]:.3g} to {self.altitudes[-1]:.3g}")
         if not callable(self._n_auto):

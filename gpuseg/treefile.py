@@ -37,9 +37,7 @@ def load(path: str | os.PathLike[str]) -> Hierarchy:
     with Path(path).open("rb") as file:
         prefix = file.read(_PREFIX.size)
         if not _MAGIC.startswith(prefix[: len(_MAGIC)]):
-            raise ValueError(
-                f"{path} is not a gpuseg hierarchy; Hierarchy.save and --save-hierarchy write one"
-            )
+            raise ValueError(f"{path} is not a gpuseg hierarchy; Hierarchy.save and --save-hierarchy write one")
         body = file.read()
     try:
         _, version, checksum = _PREFIX.unpack(prefix.ljust(_PREFIX.size, b"\0"))

@@ -1,57 +1,80 @@
 // The default method's leaves: basins of the gradient, except that a flat drawn shape is one leaf.
 
 constexpr int VISIBLE_STEP = 640;  // in levels: 2.5 of 255
+constexpr u8 SOFT = 128;
 
 // A pixel is crisp if it equals a neighbour, and each neighbour that it does not equal differs visibly.
-// For a crisp pixel this gives a bit for each equal neighbour, in the order of `faces`; for others, 0.
-KERNEL(256) void find_crisp(Batch batch, const u16* levels, u32 faces, u8* crisp) {
+// This gives a bit for each equal neighbour, in the order of `faces`, or SOFT alone for a step too small to see.
+KERNEL(256)
+void find_crisp(Batch batch, const u16* levels, u32 faces, u8* crisp) {
     SHARED u16 steps[TILE_HEIGHT * TILE_WIDTH];  // each thread reads only what it wrote
-    constexpr u8 SOFT = 128;
-    FOR_TILES(tile, batch) FOR_ROWS(row, tile.height) {
-        const int start = row_start(tile, row);
-        u16* step = steps + row * TILE_WIDTH;
-        u8 bit = 1;
-        FOR_COLUMNS(i, tile.width) crisp[start + i] = 0;
-        FOR_DIRECTIONS(direction, faces) {
-            const Beside other = beside(tile, row, direction);
-            FOR_COLUMNS(i, tile.width) step[i] = 0;
-            for (int band = 0; band < batch.bands; ++band) {
-                const u16 *own = plane_of(levels, batch, band) + start, *theirs = plane_of(levels, batch, band) + other.start;
-                VECTORISE FOR_COLUMNS(i, tile.width) step[i] = greater(step[i], u16(greater(own[i], theirs[i]) - lesser(own[i], theirs[i])));
+    FOR_TILES(tile, batch)
+        FOR_ROWS(row, tile.height) {
+            const int start = row_start(tile, row);
+            u16* step = steps + row * TILE_WIDTH;
+            u8 bit = 1;
+            FOR_COLUMNS(i, tile.width) crisp[start + i] = 0;
+            FOR_DIRECTIONS(direction, faces) {
+                const Beside other = beside(tile, row, direction);
+                FOR_COLUMNS(i, tile.width) step[i] = 0;
+                for (int band = 0; band < batch.bands; ++band) {
+                    const u16 *own = plane_of(levels, batch, band) + start,
+                              *theirs = plane_of(levels, batch, band) + other.start;
+                    VECTORISE FOR_COLUMNS(i, tile.width)
+                        step[i] = greater(step[i], u16(greater(own[i], theirs[i]) - lesser(own[i], theirs[i])));
+                }
+                VECTORISE FOR_COLUMNS(i, tile.width) {
+                    const u8 usable = -(exists(other, i) & batch.valid[start + i] & batch.valid[other.start + i]);
+                    crisp[start + i] |= usable & (step[i] == 0 ? bit : step[i] <= VISIBLE_STEP ? SOFT : 0);
+                }
+                bit *= 2;
             }
-            VECTORISE FOR_COLUMNS(i, tile.width) {
-                const u8 usable = -(exists(other, i) & batch.valid[start + i] & batch.valid[other.start + i]);
-                crisp[start + i] |= usable & (step[i] == 0 ? bit : step[i] <= VISIBLE_STEP ? SOFT : 0);
-            }
-            bit *= 2;
+            VECTORISE FOR_COLUMNS(i, tile.width) crisp[start + i] = lesser(crisp[start + i], SOFT);
         }
-        VECTORISE FOR_COLUMNS(i, tile.width) crisp[start + i] = crisp[start + i] & SOFT ? 0 : crisp[start + i];
+}
+
+// Three counts for each image: its unmasked pixels, the crisp ones, and the soft ones.
+ATOMIC_KERNEL(256)
+void count_crisp(Batch batch, const u8* crisp, int* counts) {
+    FOR_TILES(tile, batch) {
+        int used = 0, sharp = 0, soft = 0;
+        FOR_ROWS(row, tile.height) {
+            const int start = row_start(tile, row);
+            VECTORISE FOR_COLUMNS(i, tile.width)
+                used += batch.valid[start + i], sharp += crisp[start + i] % SOFT != 0, soft += crisp[start + i] / SOFT;
+        }
+        const int found[3] = {block_sum(used), block_sum(sharp), block_sum(soft)};
+        UNROLL for (int i = 0; i < 3; ++i)
+            if (is_first_thread()) atomic_add(counts + 3 * tile.index + i, found[i]);
     }
 }
 
 // A crisp pixel chooses all its equal neighbours that are crisp too. Failing those, a pixel chooses the
 // neighbour of lowest gradient, which for a crisp pixel must be an equal one. Basins therefore never bridge
 // two flat shapes.
-KERNEL(256) void choose_downhill(Batch batch, const float* gradient, const u8* crisp, u32 faces, u32* choices) {
+KERNEL(256)
+void choose_downhill(Batch batch, const float* gradient, const u8* crisp, u32 faces, u32* choices) {
     SHARED float lowest[TILE_HEIGHT * TILE_WIDTH];  // each thread reads only what it wrote
     constexpr float ON_PLATEAU = -1.0f;
-    FOR_TILES(tile, batch) FOR_ROWS(row, tile.height) {
-        const int start = row_start(tile, row);
-        float* low = lowest + row * TILE_WIDTH;
-        int bit = 1;
-        FOR_COLUMNS(i, tile.width) low[i] = FAR, choices[start + i] = 0;
-        FOR_DIRECTIONS(direction, faces) {
-            const Beside other = beside(tile, row, direction);
-            VECTORISE FOR_COLUMNS(i, tile.width) {
-                const int own = crisp[start + i], neighbour = other.start + i;
-                const bool equal = own & bit, plateau = equal & (crisp[neighbour] != 0);
-                const bool usable = exists(other, i) & batch.valid[start + i] & batch.valid[neighbour] & (equal | (own == 0));
-                const float theirs = gradient[neighbour], height = !usable ? FAR : plateau ? ON_PLATEAU : theirs;
-                const u32 chosen = choices[start + i];
-                choices[start + i] = height < low[i] ? 1u << direction : chosen | u32(plateau) << direction;
-                low[i] = lesser(low[i], height);
+    FOR_TILES(tile, batch)
+        FOR_ROWS(row, tile.height) {
+            const int start = row_start(tile, row);
+            float* low = lowest + row * TILE_WIDTH;
+            int bit = 1;
+            FOR_COLUMNS(i, tile.width) low[i] = FAR, choices[start + i] = 0;
+            FOR_DIRECTIONS(direction, faces) {
+                const Beside other = beside(tile, row, direction);
+                VECTORISE FOR_COLUMNS(i, tile.width) {
+                    const int own = crisp[start + i] % SOFT, neighbour = other.start + i;
+                    const bool equal = own & bit, plateau = equal & (crisp[neighbour] % SOFT != 0);
+                    const bool usable =
+                        exists(other, i) & batch.valid[start + i] & batch.valid[neighbour] & (equal | (own == 0));
+                    const float theirs = gradient[neighbour], height = !usable ? FAR : plateau ? ON_PLATEAU : theirs;
+                    const u32 chosen = choices[start + i];
+                    choices[start + i] = height < low[i] ? 1u << direction : chosen | u32(plateau) << direction;
+                    low[i] = lesser(low[i], height);
+                }
+                bit *= 2;
             }
-            bit *= 2;
         }
-    }
 }

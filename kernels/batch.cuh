@@ -34,16 +34,27 @@ DEVICE int pixels_of(Image image) { return image.depth * image.height * image.wi
 DEVICE Tile locate_tile(Batch batch, int number) {
     const int index = find_span(number, batch.count, [=](int i) { return batch.images[i].first_tile; });
     const Image image = batch.images[index];
-    const int across = (image.width + TILE_WIDTH - 1) / TILE_WIDTH, down = (image.height + TILE_HEIGHT - 1) / TILE_HEIGHT;
+    const int across = (image.width + TILE_WIDTH - 1) / TILE_WIDTH,
+              down = (image.height + TILE_HEIGHT - 1) / TILE_HEIGHT;
     number -= image.first_tile;
     const int y = number / across % down * TILE_HEIGHT, x = number % across * TILE_WIDTH;
-    return {image, index, number / across / down, y, x, lesser(TILE_HEIGHT, image.height - y), lesser(TILE_WIDTH, image.width - x)};
+    return {image,
+            index,
+            number / across / down,
+            y,
+            x,
+            lesser(TILE_HEIGHT, image.height - y),
+            lesser(TILE_WIDTH, image.width - x)};
 }
 
 #define FOR_TILES(tile, batch) \
-    FOR_BLOCKS(tile##_number, batch.tiles) if (const Tile tile = locate_tile(batch, tile##_number); true)
+    FOR_BLOCKS(tile##_number, batch.tiles) \
+        if (const Tile tile = locate_tile(batch, tile##_number); true)
 
-template <class T> DEVICE T* plane_of(T* planes, Batch batch, int index) { return planes + i64(index) * batch.pixels; }
+template <class T>
+DEVICE T* plane_of(T* planes, Batch batch, int index) {
+    return planes + i64(index) * batch.pixels;
+}
 
 // Where a row of the tile begins in a plane. Rows outside the image repeat its border.
 DEVICE int row_start(Tile tile, int row, int dz = 0) {

@@ -1,7 +1,8 @@
 // Levels to the values that distances are measured on: CIELAB for colour, 0..100 for grey and bands.
 
 // `linear` is the sRGB curve at each of the 65,536 levels.
-KERNEL(256) void srgb_to_lab(Batch batch, const u16* levels, const float* linear, float* colours) {
+KERNEL(256)
+void srgb_to_lab(Batch batch, const u16* levels, const float* linear, float* colours) {
     SHARED float light[3][256];  // each thread reads only what it wrote
     FOR_BLOCKS(chunk, (batch.pixels + 255) / 256) {
         const int start = chunk * 256, count = lesser(256, batch.pixels - start);
@@ -17,7 +18,8 @@ KERNEL(256) void srgb_to_lab(Batch batch, const u16* levels, const float* linear
     }
 }
 
-KERNEL(256) void scale_levels(Batch batch, const u16* levels, int zero, float scale, float* colours) {
+KERNEL(256)
+void scale_levels(Batch batch, const u16* levels, int zero, float scale, float* colours) {
     for (int band = 0; band < batch.bands; ++band) {
         const u16* level = plane_of(levels, batch, band);
         float* colour = plane_of(colours, batch, band);

@@ -82,17 +82,20 @@ struct Terms {
 
 DEVICE Terms weigh_hues(Hues in) {
     const float dh = in.gap / (1.0f + 0.015f * in.chroma * hue_weight(in.c, in.s));
-    return {in.dl * in.dl + in.dc * in.dc + dh * dh, 2.0f * chroma_weight(in.chroma) * (in.dc * dh), turn_from_blue(in.c, in.s)};
+    return {in.dl * in.dl + in.dc * in.dc + dh * dh, 2.0f * chroma_weight(in.chroma) * (in.dc * dh),
+            turn_from_blue(in.c, in.s)};
 }
 
 // The rotation term has sin(60° exp(-((h - 275°) / 25°)²)).
 DEVICE float rotate_blues(Terms in) {
     const float angle = 1.0471976f * half_to_the(7.5777416f * in.turn), a2 = angle * angle;
-    return root(in.squares - in.cross_term * (angle * (1.0f + a2 * (-0.16666651f + a2 * (0.008332f + a2 * -0.000195f)))));
+    return root(in.squares -
+                in.cross_term * (angle * (1.0f + a2 * (-0.16666651f + a2 * (0.008332f + a2 * -0.000195f)))));
 }
 
 // Calls `store(i, difference)` for each `LabPair` that `load(i)` gives.
-template <class Store, class Load> DEVICE void ciede2000(Span span, Store store, Load load) {
+template <class Store, class Load>
+DEVICE void ciede2000(Span span, Store store, Load load) {
     in_stages(
         span, store, load, [](LabPair in) { return stretch_greys(in); }, [](Stretched in) { return compare_hues(in); },
         [](Hues in) { return weigh_hues(in); }, [](Terms in) { return rotate_blues(in); });

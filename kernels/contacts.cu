@@ -7,7 +7,7 @@ struct Nodes {
     const int* merges;  // two children for each join, numbered within the image
     int* parents;       // INT_LIMIT at a root
     int* areas;
-    i64* sums;          // of levels, `bands` for each node
+    i64* sums;  // of levels, `bands` for each node
     float* means;
     int bands;
 };
@@ -28,7 +28,8 @@ DEVICE int child_of(Nodes nodes, Family family, int node, int side) {
 }
 
 // Fills in the nodes from their leaves. Bands are independent, so a thread takes each, and one takes the areas.
-KERNEL(64) void describe_nodes(Forest forest, Groups groups, const i64* leaf_sums, Nodes nodes) {
+KERNEL(64)
+void describe_nodes(Forest forest, Groups groups, const i64* leaf_sums, Nodes nodes) {
     FOR_BLOCKS(image, forest.images) {
         const Family family = family_of(forest, image);
         const int end = family.first_inner + forest.join_starts[image + 1] - family.first_join;
@@ -41,20 +42,23 @@ KERNEL(64) void describe_nodes(Forest forest, Groups groups, const i64* leaf_sum
             for (int band = 0; band < bands; ++band) nodes.sums[node * bands + band] = leaf_sums[leaf * bands + band];
         }
         barrier();
-        FOR_THREADS(band, bands + 1) for (int node = family.first_inner; node < end; ++node) {
-            const int a = child_of(nodes, family, node, 0), b = child_of(nodes, family, node, 1);
-            if (band < bands) {
-                nodes.sums[node * bands + band] = nodes.sums[a * bands + band] + nodes.sums[b * bands + band];
-            } else {
-                nodes.areas[node] = nodes.areas[a] + nodes.areas[b];
-                nodes.parents[a] = nodes.parents[b] = node;
+        FOR_THREADS(band, bands + 1)
+            for (int node = family.first_inner; node < end; ++node) {
+                const int a = child_of(nodes, family, node, 0), b = child_of(nodes, family, node, 1);
+                if (band < bands) {
+                    nodes.sums[node * bands + band] = nodes.sums[a * bands + band] + nodes.sums[b * bands + band];
+                } else {
+                    nodes.areas[node] = nodes.areas[a] + nodes.areas[b];
+                    nodes.parents[a] = nodes.parents[b] = node;
+                }
             }
-        }
         barrier();
-        FOR_THREADS(i, end - family.first) for (int band = 0; band < bands; ++band) {
-            const i64 node = family.first + i;
-            nodes.means[node * bands + band] = float(double(nodes.sums[node * bands + band]) / greater(nodes.areas[node], 1));
-        }
+        FOR_THREADS(i, end - family.first)
+            for (int band = 0; band < bands; ++band) {
+                const i64 node = family.first + i;
+                nodes.means[node * bands + band] =
+                    float(double(nodes.sums[node * bands + band]) / greater(nodes.areas[node], 1));
+            }
     }
 }
 
@@ -67,7 +71,8 @@ struct ContactTable {
 };
 
 // From each edge between leaves, climbs both sides until they meet, or until another thread has been there.
-ATOMIC_KERNEL(256) void find_contacts(Graph graph, int parts, Forest forest, Nodes nodes, ContactTable table) {
+ATOMIC_KERNEL(256)
+void find_contacts(Graph graph, int parts, Forest forest, Nodes nodes, ContactTable table) {
     FOR_TEAMS(team, graph.images, parts) {
         const GraphState state = graph.states[team.image];
         const Family family = family_of(forest, team.image);
@@ -98,7 +103,8 @@ ATOMIC_KERNEL(256) void find_contacts(Graph graph, int parts, Forest forest, Nod
 DEVICE u64 contact_key(int node, int neighbour, int sides) { return u64(node) << 33 | u64(neighbour) << 2 | sides; }
 DEVICE int neighbour_in(u64 contact) { return int(contact >> 2) & INT_LIMIT; }
 
-ATOMIC_KERNEL(256) void list_contacts(ContactTable table, u64* contacts, int* count) {
+ATOMIC_KERNEL(256)
+void list_contacts(ContactTable table, u64* contacts, int* count) {
     FOR_GRID(slot, table.size) {
         const int a = int(table.keys[slot] >> 32), b = int(table.keys[slot]);
         if (a == b) continue;
@@ -108,6 +114,8 @@ ATOMIC_KERNEL(256) void list_contacts(ContactTable table, u64* contacts, int* co
     }
 }
 
-KERNEL(256) void index_contacts(const u64* contacts, int count, int nodes, int* starts) {
-    FOR_GRID(node, nodes + 1) starts[node] = find_span(node, count + 1, [=](int i) { return int(contacts[i - 1] >> 33) + 1; });
+KERNEL(256)
+void index_contacts(const u64* contacts, int count, int nodes, int* starts) {
+    FOR_GRID(node, nodes + 1)
+        starts[node] = find_span(node, count + 1, [=](int i) { return int(contacts[i - 1] >> 33) + 1; });
 }

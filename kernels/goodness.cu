@@ -23,11 +23,13 @@ struct PieceView {
 };
 
 // Calls `use(pixel, S)` for the piece's pixels. A thread always gets the same pixels, so no barrier is needed.
-template <class Use> DEVICE void for_similarities(PieceState& state, PieceView view, const float* mean, Use use) {
+template <class Use>
+DEVICE void for_similarities(PieceState& state, PieceView view, const float* mean, Use use) {
     if (view.bands == 3) {
         const float r = mean[0], g = mean[1], b = mean[2];
         VECTORISE FOR_THREADS(i, view.count)
-            use(i, half_to_the(view.rate * (square(state.level[0][i] - r) + square(state.level[1][i] - g) + square(state.level[2][i] - b))));
+            use(i, half_to_the(view.rate * (square(state.level[0][i] - r) + square(state.level[1][i] - g) +
+                                            square(state.level[2][i] - b))));
         return;
     }
     float* distance = state.level[0];
@@ -42,9 +44,11 @@ template <class Use> DEVICE void for_similarities(PieceState& state, PieceView v
 // Fills `factors` with 1 - S, unless the region is so far off that all would be exactly 1.
 DEVICE bool find_factors(PieceState& state, PieceView view, const float* mean, float* factors) {
     float gap = 0.0f;
-    for (int band = 0; band < view.bands; ++band) gap += square(mean[band] - clamp<float>(mean[band], state.low[band], state.high[band]));
+    for (int band = 0; band < view.bands; ++band)
+        gap += square(mean[band] - clamp<float>(mean[band], state.low[band], state.high[band]));
     if (view.rate * gap > 26.0f) return false;
-    for_similarities(state, view, mean, [&](int i, float similarity) { factors[i] = at_least(1.0f - similarity, 0x1p-24f); });
+    for_similarities(state, view, mean,
+                     [&](int i, float similarity) { factors[i] = at_least(1.0f - similarity, 0x1p-24f); });
     return true;
 }
 
@@ -57,7 +61,8 @@ DEVICE int sum_similarities(PieceState& state, PieceView view, const float* mean
 }
 
 // Multiplies in `factor(pixel)` and moves the mantissas back to 1..2. Returns this thread's sum of the products.
-template <class Factor> DEVICE int settle(PieceState& state, PieceView view, Factor factor) {
+template <class Factor>
+DEVICE int settle(PieceState& state, PieceView view, Factor factor) {
     int sum = 0;
     VECTORISE FOR_THREADS(i, view.count) {
         const int bits = bits_of(state.mantissa[i] * factor(i)), mantissa = (bits & 0x7fffff) | 0x3f800000;
@@ -84,7 +89,8 @@ DEVICE const float* mean_of(const Product& product, int node) { return product.m
 DEVICE void add_neighbour(Product& product, int node) {
     float* factors = product.state.factors[product.next_slot];
     if (!find_factors(product.state, product.view, mean_of(product, node), factors)) return;
-    UNROLL for (int slot = 0; slot < KEPT; ++slot) if (slot == product.next_slot) product.holders[slot] = node;
+    UNROLL for (int slot = 0; slot < KEPT; ++slot)
+        if (slot == product.next_slot) product.holders[slot] = node;
     product.next_slot = (product.next_slot + 1) % KEPT;
     product.sum = settle(product.state, product.view, [&](int i) { return factors[i]; });
     product.settled = true;
@@ -92,7 +98,8 @@ DEVICE void add_neighbour(Product& product, int node) {
 
 DEVICE void remove_neighbour(Product& product, int node) {
     int found = KEPT;
-    UNROLL for (int slot = 0; slot < KEPT; ++slot) if (product.holders[slot] == node) product.next_slot = found = slot;
+    UNROLL for (int slot = 0; slot < KEPT; ++slot)
+        if (product.holders[slot] == node) product.next_slot = found = slot;
     float *factors = product.state.factors[found], *mantissa = product.state.mantissa;
     if (found == KEPT && !find_factors(product.state, product.view, mean_of(product, node), factors)) return;
     VECTORISE FOR_THREADS(i, product.view.count) mantissa[i] /= factors[i];
@@ -116,30 +123,57 @@ DEVICE bool load_piece(PieceState& state, PieceView view) {
         low = block_min(low), high = block_max(high);
         if (is_first_thread()) state.low[band] = low, state.high[band] = high;
         uniform &= low == high;
-        if (view.bands == 3) FOR_THREADS(i, view.count) state.level[band][i] = level[i];
+        if (view.bands == 3)
+            FOR_THREADS(i, view.count) state.level[band][i] = level[i];
     }
     FOR_THREADS(i, view.count) state.mantissa[i] = 1.0f, state.exponent[i] = 0;
     barrier();
     return uniform;
 }
 
+// gpuseg.backends.operations.Shortcut explains these. They are for forests with no merges.
+enum Shortcut { EXACT, BOUND, SAMPLE_HUBS };
+
+DEVICE int sampling_stride(const int* contact_starts, int region) {
+    const int neighbours = contact_starts[region + 1] - contact_starts[region];
+    return neighbours > HUB_NEIGHBOURS ? neighbours / SAMPLED_TERMS : 1;
+}
+
+// Of each stretch of `stride` pixels, a hub keeps the one at a hashed place. The others are masked.
+KERNEL(256)
+void sample_hubs(Batch batch, const int* labels, const int* contact_starts, int* sampled) {
+    FOR_TILES(tile, batch)
+        FOR_ROWS(row, tile.height) {
+            const int start = row_start(tile, row);
+            FOR_COLUMNS(column, tile.width) {
+                const int label = labels[start + column];
+                const u32 pixel = start + column - tile.image.start,
+                          stride = label < 0 ? 1 : sampling_stride(contact_starts, label);
+                sampled[start + column] =
+                    stride == 1 || pixel % stride == (pixel / stride * 0x9e3779b1u >> 8) % stride ? label : -1;
+            }
+        }
+}
+
 // `changes` holds, for each partition of each image, the change in Si and in Se from the one before.
 ATOMIC_KERNEL(128)
 void trace_goodness(Batch batch, Groups groups, const u16* grouped, Forest forest, Nodes nodes, const u64* contacts,
-                    const int* contact_starts, const float* rates, i64* changes) {
+                    const int* contact_starts, const float* rates, int shortcut, i64* changes) {
     SHARED PieceState state;
     FOR_PIECES(piece, groups) {
         const int image = find_span_in(forest.leaf_starts, forest.images, piece.region);
         const Family family = family_of(forest, image);
         PieceView view = {grouped + piece.start, batch.pixels, batch.bands, piece.count, rates[image]};
-        const int weight = load_piece(state, view) ? piece.count : 1;
+        int weight = load_piece(state, view) ? piece.count : 1;
         view.count /= weight;
+        if (shortcut == SAMPLE_HUBS) weight *= sampling_stride(contact_starts, piece.region);
 
         Product product = {state, view, nodes.means, {-1, -1, -1, -1}, 0, 0, false};
         int reported[2] = {0, 0};
         const auto report = [&](int node, int which, int sum) {
             const i64 partition = family.first_join + image + greater(node - family.first_inner + 1, 0);
-            if (is_first_thread() && sum != reported[which]) atomic_add(changes + 2 * partition + which, i64(sum - reported[which]) * weight);
+            if (is_first_thread() && sum != reported[which])
+                atomic_add(changes + 2 * partition + which, i64(sum - reported[which]) * weight);
             reported[which] = sum;
         };
 
@@ -155,7 +189,10 @@ void trace_goodness(Batch batch, Groups groups, const u16* grouped, Forest fores
                 if (contacts[i] & inherited) continue;
                 add_neighbour(product, neighbour_in(contacts[i]));
                 // With no merge to come the products only fall, so a hub can stop once all round to 0.
-                if (forest.count == 0 && added++ % 4 == 0 && sum_products(product) == 0) i = end - 1;
+                if (forest.count == 0 &&
+                    ((shortcut == BOUND && added == FEW_NEIGHBOURS) || (added % 4 == 0 && sum_products(product) == 0)))
+                    i = end - 1;
+                ++added;
             }
             report(node, 0, sum_similarities(state, view, mean_of(product, node)));
             report(node, 1, sum_products(product));

@@ -7,7 +7,7 @@
 struct Boundary {
     u64 witness;  // the smallest pair of leaves that touch across it; 0 in an empty slot
     i64 length;   // in pairs of pixels
-    i64 cue[CUES];
+    i64 cue;      // boundary strength, or squared gradient
 };
 
 struct alignas(16) Edge {
@@ -53,7 +53,7 @@ DEVICE Edge* edges_of(Graph graph, GraphState state, int rounds_on = 0) {
 DEVICE void add_boundary(Boundary* whole, Boundary part) {
     atomic_min(&whole->witness, part.witness);
     atomic_add(&whole->length, part.length);
-    UNROLL for (int cue = 0; cue < CUES; ++cue) atomic_add(whole->cue + cue, part.cue[cue]);
+    atomic_add(&whole->cue, part.cue);
 }
 
 DEVICE void record_join(Graph graph, GraphState state, int index, Edge edge, float height) {
@@ -71,11 +71,14 @@ DEVICE u32 spread_of(GraphState state, int size) { return u32(i64(size - 16) * 2
 
 DEVICE Probe first_probe(GraphState state, u32 spread, int size, int a, int b) {
     const u64 hash = pair_key(a, b) * 0x9e3779b97f4a7c15ull;
-    const int near = int(u64(greater(a, b) - state.first_region) * spread >> 8) + int(u32(lesser(a, b)) * 0x9e3779b1u >> 28);
+    const int near =
+        int(u64(greater(a, b) - state.first_region) * spread >> 8) + int(u32(lesser(a, b)) * 0x9e3779b1u >> 28);
     return {near, int((hash >> 32) * size >> 32), size};
 }
 
-DEVICE Probe next_probe(Probe probe) { return {probe.next, probe.next + 1 == probe.size ? 0 : probe.next + 1, probe.size}; }
+DEVICE Probe next_probe(Probe probe) {
+    return {probe.next, probe.next + 1 == probe.size ? 0 : probe.next + 1, probe.size};
+}
 
 // Tells which pixels of a row have another region beside them in one direction.
 struct Crossings {
@@ -88,32 +91,45 @@ struct Crossings {
 DEVICE Crossings crossings(const int* labels, Tile tile, int row, int direction) {
     const Beside other = beside(tile, row, direction), other_above = beside(tile, row - 1, direction);
     const int dx = x_step(direction);
-    return {labels + row_start(tile, row), labels + other.start, labels + row_start(tile, row - 1), labels + other_above.start,
-            other, other_above, row > 0, dx != 0 && direction != LEFT, dx};
+    return {labels + row_start(tile, row),
+            labels + other.start,
+            labels + row_start(tile, row - 1),
+            labels + other_above.start,
+            other,
+            other_above,
+            row > 0,
+            dx != 0 && direction != LEFT,
+            dx};
 }
 
 DEVICE bool crosses(Crossings row, int column) {
-    return exists(row.other, column) & (row.own[column] != row.theirs[column]) & ((row.own[column] | row.theirs[column]) >= 0);
+    return exists(row.other, column) & (row.own[column] != row.theirs[column]) &
+           ((row.own[column] | row.theirs[column]) >= 0);
 }
 
 // The same, less most repeats of a pair of regions: those that the pixel to the left or above also has, and
 // diagonals round which the regions touch anyway.
 DEVICE bool crosses_anew(Crossings row, int column) {
     const int a = row.own[column], b = row.theirs[column];
-    const bool as_left = (column > 0) & exists(row.other, column - 1) & (row.own[column - 1] == a) & (row.theirs[column - 1] == b);
-    const bool as_above = row.has_above & exists(row.other_above, column) & (row.own_above[column] == a) & (row.theirs_above[column] == b);
+    const bool as_left =
+        (column > 0) & exists(row.other, column - 1) & (row.own[column - 1] == a) & (row.theirs[column - 1] == b);
+    const bool as_above = row.has_above & exists(row.other_above, column) & (row.own_above[column] == a) &
+                          (row.theirs_above[column] == b);
     const int near = row.own[column + row.dx], far = row.theirs[column - row.dx];
-    return crosses(row, column) & !as_left & !as_above & !(row.is_diagonal & ((near == a) | (near == b) | (far == a) | (far == b)));
+    return crosses(row, column) & !as_left & !as_above &
+           !(row.is_diagonal & ((near == a) | (near == b) | (far == a) | (far == b)));
 }
 
 // An upper bound on each image's edges.
-ATOMIC_KERNEL(256) void bound_edges(Batch batch, const int* labels, u32 earlier, i64* bounds) {
+ATOMIC_KERNEL(256)
+void bound_edges(Batch batch, const int* labels, u32 earlier, i64* bounds) {
     FOR_TILES(tile, batch) {
         int count = 0;
-        FOR_ROWS(row, tile.height) FOR_DIRECTIONS(direction, earlier) {
-            const Crossings pairs = crossings(labels, tile, row, direction);
-            VECTORISE FOR_COLUMNS(column, tile.width) count += crosses_anew(pairs, column);
-        }
+        FOR_ROWS(row, tile.height)
+            FOR_DIRECTIONS(direction, earlier) {
+                const Crossings pairs = crossings(labels, tile, row, direction);
+                VECTORISE FOR_COLUMNS(column, tile.width) count += crosses_anew(pairs, column);
+            }
         count = block_sum(count);
         if (is_first_thread()) atomic_add(bounds + tile.index, i64(count));
     }
@@ -122,51 +138,49 @@ ATOMIC_KERNEL(256) void bound_edges(Batch batch, const int* labels, u32 earlier,
 // What the edges are to hold.
 enum EdgeMeasure { NO_MEASURE, LENGTH, LARGER_CUES, BOTH_CUES };
 
-struct alignas(8) PixelCues {
-    int cue[CUES];
-};
-
 // Each pair of pixels adds 1 to its edge's length, and the larger or the sum of their cues.
 ATOMIC_KERNEL(256)
-void hash_boundaries(Batch batch, Graph graph, const int* labels, u32 earlier, int measure, const PixelCues* cues) {
-    FOR_TILES(tile, batch) FOR_DIRECTIONS(direction, earlier) {
-        const GraphState state = graph.states[tile.index];
-        Boundary* table = graph.boundaries + state.first_edge;
-        const int offset = offset_of(tile.image, direction), size = state.capacity;
-        const u32 spread = spread_of(state, size);
-        const auto flag_row = [&](int row, bool* flags) {
-            const Crossings pairs = crossings(labels, tile, row, direction);
-            if (measure == NO_MEASURE) {
-                VECTORISE FOR_COLUMNS(column, tile.width) flags[column] = crosses_anew(pairs, column);
-            } else {
-                VECTORISE FOR_COLUMNS(column, tile.width) flags[column] = crosses(pairs, column);
-            }
-        };
-        visit_flagged(tile, flag_row, [&](int pixel) {
-            const int a = labels[pixel], b = labels[pixel + offset];
-            const u64 key = pair_key(a, b);
-            Probe probe = first_probe(state, spread, size, a, b);
-            for (;; probe = next_probe(probe)) {
-                const u64 found = atomic_swap_if(&table[probe.slot].witness, 0ull, key);
-                if (lesser(found, found ^ key) == 0) break;  // it was empty, or holds this key
-            }
-            Boundary* boundary = table + probe.slot;
-            if (measure >= LENGTH) atomic_add(&boundary->length, 1ll);
-            if (measure < LARGER_CUES) return;
-            const PixelCues own = cues[pixel], theirs = cues[pixel + offset];
-            UNROLL for (int i = 0; i < CUES; ++i)
-                atomic_add(boundary->cue + i, i64(measure == BOTH_CUES ? own.cue[i] + theirs.cue[i] : greater(own.cue[i], theirs.cue[i])));
-        });
-    }
+void hash_boundaries(Batch batch, Graph graph, const int* labels, u32 earlier, int measure, const int* cues) {
+    FOR_TILES(tile, batch)
+        FOR_DIRECTIONS(direction, earlier) {
+            const GraphState state = graph.states[tile.index];
+            Boundary* table = graph.boundaries + state.first_edge;
+            const int offset = offset_of(tile.image, direction), size = state.capacity;
+            const u32 spread = spread_of(state, size);
+            const auto flag_row = [&](int row, bool* flags) {
+                const Crossings pairs = crossings(labels, tile, row, direction);
+                if (measure == NO_MEASURE) {
+                    VECTORISE FOR_COLUMNS(column, tile.width) flags[column] = crosses_anew(pairs, column);
+                } else {
+                    VECTORISE FOR_COLUMNS(column, tile.width) flags[column] = crosses(pairs, column);
+                }
+            };
+            visit_flagged(tile, flag_row, [&](int pixel) {
+                const int a = labels[pixel], b = labels[pixel + offset];
+                const u64 key = pair_key(a, b);
+                Probe probe = first_probe(state, spread, size, a, b);
+                for (;; probe = next_probe(probe)) {
+                    const u64 found = atomic_swap_if(&table[probe.slot].witness, 0ull, key);
+                    if (lesser(found, found ^ key) == 0) break;  // it was empty, or holds this key
+                }
+                Boundary* boundary = table + probe.slot;
+                if (measure >= LENGTH) atomic_add(&boundary->length, 1ll);
+                if (measure < LARGER_CUES) return;
+                const int own = cues[pixel], theirs = cues[pixel + offset];
+                atomic_add(&boundary->cue, i64(measure == BOTH_CUES ? own + theirs : greater(own, theirs)));
+            });
+        }
 }
 
-ATOMIC_KERNEL(256) void collect_edges(Graph graph, int parts) {
+ATOMIC_KERNEL(256)
+void collect_edges(Graph graph, int parts) {
     FOR_TEAMS(team, graph.images, parts) {
         const GraphState state = graph.states[team.image];
         FOR_SHARE(slot, team, state.capacity) {
             const int boundary = state.first_edge + slot;
             const u64 key = graph.boundaries[boundary].witness;
-            append_if(key != 0, edges_of(graph, state), &graph.states[team.image].edges, Edge{int(key >> 32), int(key), 0.0f, boundary});
+            append_if(key != 0, edges_of(graph, state), &graph.states[team.image].edges,
+                      Edge{int(key >> 32), int(key), 0.0f, boundary});
         }
     }
 }
@@ -176,7 +190,8 @@ ATOMIC_KERNEL(256) void collect_edges(Graph graph, int parts) {
 DEVICE int slots_of(GraphState state) { return lesser(2 * state.edges + 32, state.capacity); }
 
 // 1. Renames the edges and drops those inside a region. An edge that no merge touched keeps its cost.
-template <class Visit> DEVICE void sift_edges(Graph graph, Team team, Visit visit) {
+template <class Visit>
+DEVICE void sift_edges(Graph graph, Team team, Visit visit) {
     GraphState* counts = graph.states + team.image;
     const GraphState state = *counts;
     const Edge* edges = edges_of(graph, state);

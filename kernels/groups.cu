@@ -9,10 +9,13 @@ struct Groups {
 
 // The region at a tile's centre is counted in shared memory. A large region fills most of the tiles that it
 // touches, so its counters see one atomic per tile.
-DEVICE int central_label(Tile tile, const int* labels) { return labels[row_start(tile, tile.height / 2) + tile.width / 2]; }
+DEVICE int central_label(Tile tile, const int* labels) {
+    return labels[row_start(tile, tile.height / 2) + tile.width / 2];
+}
 
 // Counts each region's pixels, and gives each pixel a rank within its region.
-ATOMIC_KERNEL(256) void rank_pixels(Batch batch, const int* labels, int* sizes, int* ranks) {
+ATOMIC_KERNEL(256)
+void rank_pixels(Batch batch, const int* labels, int* sizes, int* ranks) {
     SHARED int central_count;
     FOR_TILES(tile, batch) {
         const int central = central_label(tile, labels);
@@ -33,22 +36,26 @@ ATOMIC_KERNEL(256) void rank_pixels(Batch batch, const int* labels, int* sizes, 
         const int before = central_count;
         FOR_ROWS(row, tile.height) {
             const int start = row_start(tile, row);
-            VECTORISE FOR_COLUMNS(column, tile.width) ranks[start + column] += labels[start + column] == central ? before : 0;
+            VECTORISE FOR_COLUMNS(column, tile.width)
+                ranks[start + column] += labels[start + column] == central ? before : 0;
         }
     }
 }
 
-KERNEL(256) void order_pixels(Batch batch, const int* labels, const int* ranks, const int* starts, int* order) {
+KERNEL(256)
+void order_pixels(Batch batch, const int* labels, const int* ranks, const int* starts, int* order) {
     FOR_GRID(pixel, batch.pixels) {
         if (labels[pixel] >= 0) order[starts[labels[pixel]] + ranks[pixel]] = pixel;
     }
 }
 
-KERNEL(256) void count_pieces(const int* starts, int regions, int* pieces) {
+KERNEL(256)
+void count_pieces(const int* starts, int regions, int* pieces) {
     FOR_GRID(region, regions) pieces[region] = (starts[region + 1] - starts[region] + PIECE - 1) / PIECE;
 }
 
-KERNEL(256) void measure_areas(Groups groups, int* areas) {
+KERNEL(256)
+void measure_areas(Groups groups, int* areas) {
     FOR_GRID(region, groups.regions) areas[region] = groups.starts[region + 1] - groups.starts[region];
 }
 
@@ -65,9 +72,10 @@ DEVICE Piece locate_piece(Groups groups, int number) {
 
 #define FOR_PIECES(piece, groups) \
     FOR_BLOCKS(piece##_number, groups.first_pieces[groups.regions]) \
-    if (const Piece piece = locate_piece(groups, piece##_number); true)
+        if (const Piece piece = locate_piece(groups, piece##_number); true)
 
-KERNEL(256) void group_levels(Batch batch, Groups groups, const u16* levels, u16* grouped) {
+KERNEL(256)
+void group_levels(Batch batch, Groups groups, const u16* levels, u16* grouped) {
     for (int band = 0; band < batch.bands; ++band) {
         const u16* in = plane_of(levels, batch, band);
         u16* out = plane_of(grouped, batch, band);
@@ -77,7 +85,8 @@ KERNEL(256) void group_levels(Batch batch, Groups groups, const u16* levels, u16
 
 // Sums each region's levels. With `products` (else null), also each product of two bands, as a matrix whose
 // lower triangle is filled. 2^28 pixels of 65535² stay below 2^60.
-ATOMIC_KERNEL(64) void sum_levels(Batch batch, Groups groups, const u16* grouped, i64* sums, i64* products) {
+ATOMIC_KERNEL(64)
+void sum_levels(Batch batch, Groups groups, const u16* grouped, i64* sums, i64* products) {
     FOR_PIECES(piece, groups) {
         for (int band = 0; band < batch.bands; ++band) {
             const u16* level = plane_of(grouped, batch, band) + piece.start;

@@ -26,16 +26,19 @@ struct Mapping {
 DEVICE i64 key_of(double x) { return ordered(__builtin_bit_cast(i64, x)); }
 
 DEVICE const u8* locate(Source source, int z, int y, int x, int band) {
-    return (const u8*)source.address + z * source.stride_z + y * source.stride_y + x * source.stride_x + band * source.stride_band;
+    return (const u8*)source.address + z * source.stride_z + y * source.stride_y + x * source.stride_x +
+           band * source.stride_band;
 }
 
 DEVICE const u8* locate(Source source, Image image, int pixel, int band) {
-    return locate(source, pixel / image.width / image.height, pixel / image.width % image.height, pixel % image.width, band);
+    return locate(source, pixel / image.width / image.height, pixel / image.width % image.height, pixel % image.width,
+                  band);
 }
 
 DEVICE float widen_half(u16 bits) {
     const int rest = bits & 0x7fff;
-    const float size = rest < 0x400 ? float(rest) * 0x1p-24f : float_of((rest << 13) + (rest < 0x7c00 ? 0x38000000 : 0x70000000));
+    const float size =
+        rest < 0x400 ? float(rest) * 0x1p-24f : float_of((rest << 13) + (rest < 0x7c00 ? 0x38000000 : 0x70000000));
     return bits >> 15 ? -size : size;
 }
 
@@ -72,7 +75,8 @@ DEVICE double canonical(const u8* at, int type) {
     return (value <= 1.0) & (snapped - scaled <= allowed) & (scaled - snapped <= allowed) ? snapped : scaled;
 }
 
-KERNEL(256) void read_masks(Batch batch, const Source* masks, u8* valid) {
+KERNEL(256)
+void read_masks(Batch batch, const Source* masks, u8* valid) {
     FOR_TILES(tile, batch) {
         const Source mask = masks[tile.index];
         FOR_ROWS(row, tile.height) {
@@ -83,7 +87,8 @@ KERNEL(256) void read_masks(Batch batch, const Source* masks, u8* valid) {
     }
 }
 
-ATOMIC_KERNEL(256) void survey_extremes(Batch batch, const Source* sources, Survey* surveys) {
+ATOMIC_KERNEL(256)
+void survey_extremes(Batch batch, const Source* sources, Survey* surveys) {
     FOR_TILES(tile, batch) {
         const Source source = sources[tile.index];
         for (int band = 0; band < batch.bands; ++band) {
@@ -116,7 +121,8 @@ constexpr i64 NO_SAMPLE = NO_KEY >> 1;
 
 // Cuts each image into SAMPLES stretches and takes one unmasked pixel of each, or -1. Hashing the starting
 // point keeps the sample from falling into step with a pattern.
-KERNEL(256) void pick_samples(Batch batch, int* picks) {
+KERNEL(256)
+void pick_samples(Batch batch, int* picks) {
     FOR_GRID(i, batch.count * SAMPLES) {
         const Image image = batch.images[i / SAMPLES];
         const i64 slot = i % SAMPLES, pixels = pixels_of(image);
@@ -148,7 +154,8 @@ DEVICE i64 quantile(const i64* keys, int share, bool from_top) {
     return found ^ (1ull << 63);
 }
 
-KERNEL(256) void survey_samples(Batch batch, const Source* sources, const int* picks, Survey* surveys) {
+KERNEL(256)
+void survey_samples(Batch batch, const Source* sources, const int* picks, Survey* surveys) {
     SHARED i64 keys[SAMPLES];  // each thread reads only what it wrote
     FOR_BLOCKS(task, batch.count * batch.bands) {
         const int index = task / batch.bands, band = task % batch.bands;
@@ -181,11 +188,13 @@ DEVICE u16 level_of(double value, Mapping mapping) {
     return u16(nearest_integer(clamp(level, 0.0, 65535.0)));
 }
 
-KERNEL(256) void read_levels(Batch batch, const Source* sources, const Mapping* mappings, u16* levels) {
+KERNEL(256)
+void read_levels(Batch batch, const Source* sources, const Mapping* mappings, u16* levels) {
     FOR_TILES(tile, batch) {
         const Source source = sources[tile.index];
         const Mapping* mapping = mappings + tile.index * batch.bands;
-        const bool is_photo = source.type == UINT8 && batch.is_colour && source.stride_x == 3 && source.stride_band == 1;
+        const bool is_photo =
+            source.type == UINT8 && batch.is_colour && source.stride_x == 3 && source.stride_band == 1;
         FOR_ROWS(row, tile.height) {
             const int start = row_start(tile, row);
             const u8* in = locate(source, tile.z, tile.y + row, tile.x, 0);
@@ -211,11 +220,13 @@ KERNEL(256) void read_levels(Batch batch, const Source* sources, const Mapping* 
 
 // Masked pixels take the levels of the nearest unmasked one along x, failing that along y, then z. Filters
 // then need no mask, and see a mask's edge as they see the image's.
-KERNEL(256) void start_donors(Batch batch, int* donors) {
+KERNEL(256)
+void start_donors(Batch batch, int* donors) {
     FOR_GRID(pixel, batch.pixels) donors[pixel] = batch.valid[pixel] ? pixel : -1;
 }
 
-KERNEL(256) void spread_donors(Batch batch, int parts, int direction, int* donors) {
+KERNEL(256)
+void spread_donors(Batch batch, int parts, int direction, int* donors) {
     FOR_TEAMS(team, batch.count, parts) {
         const Image image = batch.images[team.image];
         const int stride = offset_of(image, direction);
@@ -235,7 +246,8 @@ KERNEL(256) void spread_donors(Batch batch, int parts, int direction, int* donor
     }
 }
 
-KERNEL(256) void fill_masked(Batch batch, const int* donors, u16* levels) {
+KERNEL(256)
+void fill_masked(Batch batch, const int* donors, u16* levels) {
     for (int band = 0; band < batch.bands; ++band) {
         u16* level = plane_of(levels, batch, band);
         FOR_GRID(pixel, batch.pixels) {
@@ -245,7 +257,8 @@ KERNEL(256) void fill_masked(Batch batch, const int* donors, u16* levels) {
 }
 
 // Reads label images; masked pixels get 0. `highest` becomes INT_LIMIT where a label does not fit.
-ATOMIC_KERNEL(256) void read_labels(Batch batch, const Source* sources, int* labels, int* highest) {
+ATOMIC_KERNEL(256)
+void read_labels(Batch batch, const Source* sources, int* labels, int* highest) {
     FOR_TILES(tile, batch) {
         const Source source = sources[tile.index];
         int most = 0;
@@ -253,7 +266,8 @@ ATOMIC_KERNEL(256) void read_labels(Batch batch, const Source* sources, int* lab
             const int start = row_start(tile, row);
             const u8* in = locate(source, tile.z, tile.y + row, tile.x, 0);
             FOR_COLUMNS(column, tile.width) {
-                const double value = batch.valid[start + column] ? value_at(in + column * source.stride_x, source.type) : 0.0;
+                const double value =
+                    batch.valid[start + column] ? value_at(in + column * source.stride_x, source.type) : 0.0;
                 const int label = value < 0.0 || value > INT_LIMIT ? INT_LIMIT : int(value);
                 labels[start + column] = label;
                 most = greater(most, label);

@@ -6,8 +6,9 @@ DEVICE float float_of(int bits) { return __builtin_bit_cast(float, bits); }
 DEVICE float square(float x) { return x * x; }
 
 // Selects for the inside of long formulas, where GCC would turn `?:` into branches and then not vectorise.
-DEVICE float choose(bool first, float a, float b) { return float_of(bits_of(b) ^ ((bits_of(a) ^ bits_of(b)) & -int(first))); }
-DEVICE float at_least(float x, float floor) { return float_of(greater(bits_of(x), bits_of(floor))); }  // floor >= 0
+DEVICE int choose(bool first, int a, int b) { return b ^ ((a ^ b) & -int(first)); }
+DEVICE float choose(bool first, float a, float b) { return float_of(choose(first, bits_of(a), bits_of(b))); }
+DEVICE float at_least(float x, float floor) { return float_of(greater(bits_of(x), bits_of(floor))); }    // floor >= 0
 DEVICE float at_most(float x, float ceiling) { return float_of(lesser(bits_of(x), bits_of(ceiling))); }  // likewise
 
 constexpr float FAR = 3e38f;  // the distance to a neighbour that does not exist
@@ -21,7 +22,8 @@ DEVICE float half_to_the(float x) {
     x = at_most(x, 40.0f);
     const int whole = int(x);
     const float f = x - float(whole), f2 = f * f;
-    const float p = (1.0f - 0.693143725f * f) + f2 * ((0.240180135f - 0.0552973412f * f) + f2 * (0.00920577534f - 0.000944893516f * f));
+    const float p = (1.0f - 0.693143725f * f) +
+                    f2 * ((0.240180135f - 0.0552973412f * f) + f2 * (0.00920577534f - 0.000944893516f * f));
     return float_of(bits_of(p) - (whole << 23));
 }
 

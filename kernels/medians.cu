@@ -6,8 +6,8 @@
 constexpr int SMALL = 32;
 
 struct Segments {
-    int* keys;       // a plane for each band, with SMALL spare elements at the end
-    int* starts;     // of each segment in those planes
+    int* keys;    // a plane for each band, with SMALL spare elements at the end
+    int* starts;  // of each segment in those planes
     int* sizes;
     float* medians;  // `bands` for each segment
 };
@@ -15,12 +15,14 @@ struct Segments {
 // The segments that a block must take: their count, then their indices.
 DEVICE void leave_to_block(int* large, int segment) { large[1 + next_index(large)] = segment; }
 
-KERNEL(256) void group_colours(Batch batch, Groups groups, const float* colours, Segments segments) {
+KERNEL(256)
+void group_colours(Batch batch, Groups groups, const float* colours, Segments segments) {
     for (int band = 0; band < batch.bands; ++band) {
         const float* in = plane_of(colours, batch, band);
         int* out = plane_of(segments.keys, batch, band);
         FOR_GRID(i, groups.starts[groups.regions]) out[i] = ordered(bits_of(in[groups.order[i]]));
-        FOR_GRID(segment, groups.regions) segments.medians[i64(segment) * batch.bands + band] = in[groups.order[groups.starts[segment]]];
+        FOR_GRID(segment, groups.regions)
+            segments.medians[i64(segment) * batch.bands + band] = in[groups.order[groups.starts[segment]]];
     }
 }
 
@@ -28,7 +30,8 @@ DEVICE float value_of(int key) { return float_of(ordered(key)); }
 DEVICE float between(int lower, int upper) { return 0.5f * (value_of(lower) + value_of(upper)); }
 
 // Ranks all the keys at once, a lane each.
-template <int LANES> DEVICE float small_median(const int* keys, int count) {
+template <int LANES>
+DEVICE float small_median(const int* keys, int count) {
     int own[LANES], smaller[LANES];
     for (int lane = 0; lane < LANES; ++lane) own[lane] = keys[lane], smaller[lane] = lane < count ? 0 : LANES;
     for (int i = 0; i < count; ++i) {
@@ -37,21 +40,22 @@ template <int LANES> DEVICE float small_median(const int* keys, int count) {
     }
     int lower = -INT_LIMIT, upper = -INT_LIMIT;
     FOR_LANES(lane, LANES) {
-        lower = greater(lower, own[lane] & -(2 * smaller[lane] < count) | -INT_LIMIT & -(2 * smaller[lane] >= count));
-        upper = greater(upper, own[lane] & -(2 * smaller[lane] <= count) | -INT_LIMIT & -(2 * smaller[lane] > count));
+        lower = greater(lower, choose(2 * smaller[lane] < count, own[lane], -INT_LIMIT));
+        upper = greater(upper, choose(2 * smaller[lane] <= count, own[lane], -INT_LIMIT));
     }
     return between(lower, upper);
 }
 
 // Calls `use(key, is_new)` for the keys, in whole vectors: the last eight overlap the ones before them.
-template <class Use> DEVICE void for_keys(const int* keys, int count, Use use) {
+template <class Use>
+DEVICE void for_keys(const int* keys, int count, Use use) {
     VECTORISE FOR_THREADS(i, count & ~7) use(keys[i], true);
     if (!is_first_thread()) return;
     FOR_LANES(lane, 8) use(keys[count - 8 + lane], lane >= 8 - (count & 7));
 }
 
 // Narrows a range of keys round the median by counting those up to a pivot. Any `guess` gives the same answer,
-// and a good one gives it in about three passes.
+// and a good one gives it in fewer passes.
 DEVICE float large_median(const int* keys, int count, float guess) {
     int low = INT_LIMIT, high = -INT_LIMIT;
     for_keys(keys, count, [&](int key, bool) { low = lesser(low, key), high = greater(high, key); });
@@ -77,13 +81,15 @@ DEVICE float large_median(const int* keys, int count, float guess) {
         const float share = float(wanted - below_low) / float(up_to_high - below_low);
         // Interpolation can crawl on skewed values, so halving the range takes turns with it before long.
         const bool halve = pass > 4 && pass % 2;
-        pivot = halve ? int((i64(low) + high) / 2) : ordered(bits_of(value_of(low) + share * (value_of(high) - value_of(low))));
+        pivot = halve ? int((i64(low) + high) / 2)
+                      : ordered(bits_of(value_of(low) + share * (value_of(high) - value_of(low))));
     }
     return value_of(low);
 }
 
 // `changed` (null for all) flags the segments whose medians are out of date.
-ATOMIC_KERNEL(256) void small_medians(Batch batch, Segments segments, int count, const int* changed, int* large) {
+ATOMIC_KERNEL(256)
+void small_medians(Batch batch, Segments segments, int count, const int* changed, int* large) {
     FOR_GRID(segment, count) {
         const int size = segments.sizes[segment];
         if (size == 1 || (changed && !changed[segment])) continue;
@@ -93,7 +99,9 @@ ATOMIC_KERNEL(256) void small_medians(Batch batch, Segments segments, int count,
         }
         for (int band = 0; band < batch.bands; ++band) {
             const int* keys = plane_of(segments.keys, batch, band) + segments.starts[segment];
-            segments.medians[i64(segment) * batch.bands + band] = size <= 8 ? small_median<8>(keys, size) : size <= 16 ? small_median<16>(keys, size) : small_median<SMALL>(keys, size);
+            segments.medians[i64(segment) * batch.bands + band] = size <= 8    ? small_median<8>(keys, size)
+                                                                  : size <= 16 ? small_median<16>(keys, size)
+                                                                               : small_median<SMALL>(keys, size);
         }
     }
 }
@@ -101,22 +109,31 @@ ATOMIC_KERNEL(256) void small_medians(Batch batch, Segments segments, int count,
 // Each band of the listed segments whose sizes are above `least` and up to `most`.
 #define FOR_LARGE(segment, band, large, sizes, least, most) \
     FOR_BLOCKS(task, large[0] * batch.bands) \
-    if (const int segment = large[1 + task / batch.bands], band = task % batch.bands; sizes[segment] > least && sizes[segment] <= most)
+        if (const int segment = large[1 + task / batch.bands], band = task % batch.bands; \
+            sizes[segment] > least && sizes[segment] <= most)
 
 DEVICE void block_medians(Batch batch, Segments segments, const int* large, int least, int most) {
     FOR_LARGE(segment, band, large, segments.sizes, least, most) {
         float* out = segments.medians + i64(segment) * batch.bands + band;
-        const float median = large_median(plane_of(segments.keys, batch, band) + segments.starts[segment], segments.sizes[segment], *out);
+        const float median = large_median(plane_of(segments.keys, batch, band) + segments.starts[segment],
+                                          segments.sizes[segment], *out);
         if (is_first_thread()) *out = median;
     }
 }
 
 // Small blocks suit the many segments of some dozen pixels, and the largest blocks the few of millions.
-KERNEL(128) void large_medians(Batch batch, Segments segments, const int* large, int huge) { block_medians(batch, segments, large, 0, huge); }
-KERNEL(1024) void huge_medians(Batch batch, Segments segments, const int* large, int huge) { block_medians(batch, segments, large, huge, INT_LIMIT); }
+KERNEL(128)
+void large_medians(Batch batch, Segments segments, const int* large, int huge) {
+    block_medians(batch, segments, large, 0, huge);
+}
+KERNEL(1024)
+void huge_medians(Batch batch, Segments segments, const int* large, int huge) {
+    block_medians(batch, segments, large, huge, INT_LIMIT);
+}
 
 // Moving to the next level, where segment s is part of `merged[s]`. First each part reserves its place.
-ATOMIC_KERNEL(256) void reserve_places(Batch batch, Segments from, int count, const int* merged, Segments to, int* places) {
+ATOMIC_KERNEL(256)
+void reserve_places(Batch batch, Segments from, int count, const int* merged, Segments to, int* places) {
     FOR_GRID(segment, count) {
         places[segment] = atomic_add(to.sizes + merged[segment], from.sizes[segment]);
         for (int band = 0; places[segment] == 0 && band < batch.bands; ++band)
@@ -125,13 +142,15 @@ ATOMIC_KERNEL(256) void reserve_places(Batch batch, Segments from, int count, co
 }
 
 // The prefix sum of these makes the starts.
-KERNEL(256) void copy_sizes(Segments segments, int count) {
+KERNEL(256)
+void copy_sizes(Segments segments, int count) {
     FOR_GRID(segment, count) segments.starts[segment] = segments.sizes[segment];
 }
 
 // Images that are finished are passed over.
 ATOMIC_KERNEL(256)
-void move_small(Graph graph, int parts, Batch batch, Segments from, const int* merged, const int* places, Segments to, int* changed, int* large) {
+void move_small(Graph graph, int parts, Batch batch, Segments from, const int* merged, const int* places, Segments to,
+                int* changed, int* large) {
     FOR_TEAMS(team, graph.images, parts) {
         const GraphState state = graph.states[team.image];
         FOR_SHARE(i, team, state.edges ? state.regions : 0) {
@@ -147,16 +166,19 @@ void move_small(Graph graph, int parts, Batch batch, Segments from, const int* m
             int* out = to.keys + to.starts[whole] + places[segment];
             for (int key = 0; key < size; ++key) {
                 if (batch.bands == 3) {
-                    UNROLL for (int band = 0; band < 3; ++band) plane_of(out, batch, band)[key] = plane_of(in, batch, band)[key];
+                    UNROLL for (int band = 0; band < 3; ++band)
+                        plane_of(out, batch, band)[key] = plane_of(in, batch, band)[key];
                 } else {
-                    for (int band = 0; band < batch.bands; ++band) plane_of(out, batch, band)[key] = plane_of(in, batch, band)[key];
+                    for (int band = 0; band < batch.bands; ++band)
+                        plane_of(out, batch, band)[key] = plane_of(in, batch, band)[key];
                 }
             }
         }
     }
 }
 
-DEVICE void block_move(Batch batch, Segments from, const int* merged, const int* places, Segments to, const int* large, int least, int most) {
+DEVICE void block_move(Batch batch, Segments from, const int* merged, const int* places, Segments to, const int* large,
+                       int least, int most) {
     FOR_LARGE(segment, band, large, from.sizes, least, most) {
         const int whole = merged[segment], size = from.sizes[segment];
         const int* in = plane_of(from.keys, batch, band) + from.starts[segment];
@@ -168,10 +190,14 @@ DEVICE void block_move(Batch batch, Segments from, const int* merged, const int*
     }
 }
 
-KERNEL(128) void large_move(Batch batch, Segments from, const int* merged, const int* places, Segments to, const int* large, int huge) {
+KERNEL(128)
+void large_move(Batch batch, Segments from, const int* merged, const int* places, Segments to, const int* large,
+                int huge) {
     block_move(batch, from, merged, places, to, large, 0, huge);
 }
 
-KERNEL(1024) void huge_move(Batch batch, Segments from, const int* merged, const int* places, Segments to, const int* large, int huge) {
+KERNEL(1024)
+void huge_move(Batch batch, Segments from, const int* merged, const int* places, Segments to, const int* large,
+               int huge) {
     block_move(batch, from, merged, places, to, large, huge, INT_LIMIT);
 }

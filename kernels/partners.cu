@@ -1,6 +1,7 @@
 // One level of hmnn on the region graph: distances, partners, links and contraction.
 
-KERNEL(256) void measure_edges(Graph graph, int parts, Batch batch, const float* medians) {
+KERNEL(256)
+void measure_edges(Graph graph, int parts, Batch batch, const float* medians) {
     FOR_TEAMS(team, graph.images, parts) {
         const GraphState state = graph.states[team.image];
         Edge* edges = edges_of(graph, state) + state.priced;
@@ -10,12 +11,15 @@ KERNEL(256) void measure_edges(Graph graph, int parts, Batch batch, const float*
                 const float *a = median(edges[i].a), *b = median(edges[i].b);
                 return LabPair{{a[0], a[1], a[2]}, {b[0], b[1], b[2]}};
             };
-            ciede2000(team_span(team, state.edges - state.priced), [&](int i, float distance) { edges[i].cost = distance; }, load);
+            ciede2000(
+                team_span(team, state.edges - state.priced), [&](int i, float distance) { edges[i].cost = distance; },
+                load);
             continue;
         }
         FOR_SHARE(i, team, state.edges - state.priced) {
             float sum = 0.0f;
-            for (int band = 0; band < batch.bands; ++band) sum += square(median(edges[i].a)[band] - median(edges[i].b)[band]);
+            for (int band = 0; band < batch.bands; ++band)
+                sum += square(median(edges[i].a)[band] - median(edges[i].b)[band]);
             edges[i].cost = root(sum);
         }
     }
@@ -27,7 +31,8 @@ DEVICE bool within(Edge edge, u64 limit) { return u32(bits_of(edge.cost)) <= u32
 
 // Finds each segment's nearest neighbour beyond `previous` (null at first), so k passes find the k-th nearest.
 // Given `accepts`, it passes over the neighbours that accept the segment.
-ATOMIC_KERNEL(256) void next_nearest(Graph graph, int parts, const u64* previous, const u64* accepts, u64* limits) {
+ATOMIC_KERNEL(256)
+void next_nearest(Graph graph, int parts, const u64* previous, const u64* accepts, u64* limits) {
     FOR_TEAMS(team, graph.images, parts) {
         const GraphState state = graph.states[team.image];
         const Edge* edges = edges_of(graph, state);
@@ -35,7 +40,8 @@ ATOMIC_KERNEL(256) void next_nearest(Graph graph, int parts, const u64* previous
             const Edge edge = edges[i];
             const auto offer = [&](int segment, int neighbour) {
                 const u64 key = neighbour_key(edge, neighbour);
-                const bool skip = (previous && key <= previous[segment]) | (accepts && within(edge, accepts[neighbour]));
+                const bool skip =
+                    (previous && key <= previous[segment]) | (accepts && within(edge, accepts[neighbour]));
                 atomic_min(limits + segment, key | -u64(skip));
             };
             offer(edge.a, edge.b);
@@ -45,7 +51,8 @@ ATOMIC_KERNEL(256) void next_nearest(Graph graph, int parts, const u64* previous
 }
 
 // Lists the edges between partners in `graph.touched`, and finds each segment's nearest partner.
-ATOMIC_KERNEL(256) void find_partners(Graph graph, int parts, const u64* accepts, const u64* reaches, u64* nearest) {
+ATOMIC_KERNEL(256)
+void find_partners(Graph graph, int parts, const u64* accepts, const u64* reaches, u64* nearest) {
     FOR_TEAMS(team, graph.images, parts) {
         const GraphState state = graph.states[team.image];
         const Edge* edges = edges_of(graph, state);
@@ -60,7 +67,8 @@ ATOMIC_KERNEL(256) void find_partners(Graph graph, int parts, const u64* accepts
     }
 }
 
-ATOMIC_KERNEL(256) void link_partners(Graph graph, int parts, const u64* nearest, int* parent) {
+ATOMIC_KERNEL(256)
+void link_partners(Graph graph, int parts, const u64* nearest, int* parent) {
     FOR_TEAMS(team, graph.images, parts) {
         const GraphState state = graph.states[team.image];
         FOR_SHARE(i, team, state.touched) {
@@ -73,7 +81,8 @@ ATOMIC_KERNEL(256) void link_partners(Graph graph, int parts, const u64* nearest
 }
 
 // The segments have been numbered afresh; `starts` gives each image's first.
-KERNEL(256) void renumber_level(Graph graph, const int* starts) {
+KERNEL(256)
+void renumber_level(Graph graph, const int* starts) {
     FOR_GRID(image, graph.images) {
         GraphState& state = graph.states[image];
         state.first_region = starts[image];
@@ -82,14 +91,17 @@ KERNEL(256) void renumber_level(Graph graph, const int* starts) {
     }
 }
 
-ATOMIC_KERNEL(256) void sift_level(Graph graph, int parts) {
+ATOMIC_KERNEL(256)
+void sift_level(Graph graph, int parts) {
     FOR_TEAMS(team, graph.images, parts) sift_edges(graph, team, [](int, int) {});
 }
 
-ATOMIC_KERNEL(256) void fuse_level(Graph graph, int parts) {
+ATOMIC_KERNEL(256)
+void fuse_level(Graph graph, int parts) {
     FOR_TEAMS(team, graph.images, parts) fuse_edges(graph, team);
 }
 
-KERNEL(256) void close_level(Graph graph) {
+KERNEL(256)
+void close_level(Graph graph) {
     FOR_GRID(image, graph.images) close_round(graph.states[image]);
 }

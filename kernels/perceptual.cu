@@ -1,113 +1,4 @@
-// The default method's regions, costs and rounds of mutual nearest neighbours.
-
-constexpr int TEXTURES = 8, BINS = 16;
-
-struct Regions {
-    int* sums;  // for each region: TEXTURES sums, then BINS for each band
-    int* areas;
-    int* altitudes;  // the bits of floats
-    u64* cheapest;   // the least `edge_key` round each region
-    int* absorbed;   // for each join, the region that it ended
-    int bands, is_colour;
-};
-
-// The constants of the cost; gpuseg.Perceptual explains them.
-struct Weights {
-    float floor, texture, histogram, fine, contrast;
-};
-
-DEVICE int sums_per_region(Regions regions) { return TEXTURES + BINS * regions.bands; }
-DEVICE int* sums_of(Regions regions, int region) { return regions.sums + i64(region) * sums_per_region(regions); }
-
-// How many low bits a pixel's byte must drop, so that the whole image's sum stays below 2^31.
-DEVICE int texture_shift(Image image) {
-    int shift = 0;
-    while (pixels_of(image) >> 23 >> shift) ++shift;
-    return shift;
-}
-
-DEVICE int histogram_shift(Image image) { return pixels_of(image) >> 27; }
-
-ATOMIC_KERNEL(256) void describe_leaves(Batch batch, const int* labels, const u32* codes, const u8* places, Regions regions) {
-    constexpr int GROUP = 3;  // bands in one pass
-    SHARED int central_sums[TEXTURES + GROUP * BINS + 1];
-    int* const central_area = central_sums + TEXTURES + GROUP * BINS;
-    FOR_TILES(tile, batch) for (int first = 0; first < batch.bands; first += GROUP) {
-        const int central = central_label(tile, labels), bands = lesser(GROUP, batch.bands - first);
-        const int coarser = texture_shift(tile.image), lighter = histogram_shift(tile.image);
-        barrier();
-        FOR_THREADS(i, TEXTURES + GROUP * BINS + 1) central_sums[i] = 0;
-        barrier();
-        FOR_ROWS(row, tile.height) {
-            const int start = row_start(tile, row);
-            FOR_COLUMNS(column, tile.width) {
-                const int pixel = start + column, label = labels[pixel];
-                if (label < 0) continue;
-                int* sums = label == central ? central_sums : sums_of(regions, label) + first * BINS;
-                if (first == 0) {
-                    atomic_add(label == central ? central_area : regions.areas + label, 1);
-                    const u32 fine = codes[pixel], coarse = plane_of(codes, batch, 1)[pixel];
-                    FOR_LANES(i, TEXTURES) atomic_add(sums + i, int((i < 4 ? fine : coarse) >> 8 * (i & 3) & 255) >> coarser);
-                }
-                UNROLL for (int band = 0; band < GROUP; ++band) {
-                    if (band >= bands) break;
-                    const int place = plane_of(places, batch, first + band)[pixel], upper = place % 16 >> lighter;
-                    int* bins = sums + TEXTURES + band * BINS + place / 16;
-                    atomic_add(bins, (16 >> lighter) - upper);
-                    atomic_add(bins + 1, upper);
-                }
-            }
-        }
-        barrier();
-        if (central < 0) continue;
-        FOR_THREADS(i, TEXTURES + bands * BINS) if (central_sums[i]) atomic_add(sums_of(regions, central) + first * BINS + i, central_sums[i]);
-        if (is_first_thread()) atomic_add(regions.areas + central, *central_area);
-    }
-}
-
-// Eight lanes are summed in this fixed order on every processor.
-DEVICE float sum_lanes(const float* lane) {
-    return ((lane[0] + lane[4]) + (lane[2] + lane[6])) + ((lane[1] + lane[5]) + (lane[3] + lane[7]));
-}
-
-// What one count of a region's sums is worth, before dividing by its area.
-struct Units {
-    float texture, histogram;
-};
-
-DEVICE float merge_cost(Regions regions, Weights weights, Units units, Edge edge, Boundary boundary) {
-    const int *a = sums_of(regions, edge.a), *b = sums_of(regions, edge.b);
-    const float area_a = regions.areas[edge.a], area_b = regions.areas[edge.b];
-    const float per_a = 1.0f / area_a, per_b = 1.0f / area_b;
-
-    float lanes[8];
-    const auto chi_squared = [&](int of_a, int of_b) {
-        const float p = float(of_a) * per_a, q = float(of_b) * per_b;
-        return square(p - q) / (p + q + 1e-10f);
-    };
-    const auto band_terms = [&](int band, bool add) {
-        const int first = TEXTURES + band * BINS;
-        const auto low_a = lanes_at(a + first), high_a = lanes_at(a + first + 8), low_b = lanes_at(b + first), high_b = lanes_at(b + first + 8);
-        FOR_LANES(i, 8) lanes[i] = (add ? lanes[i] : 0.0f) + (chi_squared(low_a[i], low_b[i]) + chi_squared(high_a[i], high_b[i]));
-    };
-    float histogram = 0.0f;
-    if (regions.is_colour) {
-        UNROLL for (int band = 0; band < 3; ++band) band_terms(band, band > 0);
-        histogram = sum_lanes(lanes);
-    } else {
-        for (int band = 0; band < regions.bands; ++band) {
-            band_terms(band, false);
-            histogram = greater(histogram, 2.0f * sum_lanes(lanes));
-        }
-    }
-    const auto texture_a = lanes_at(a), texture_b = lanes_at(b);
-    FOR_LANES(i, 8) lanes[i] = square(float(texture_a[i]) * per_a - float(texture_b[i]) * per_b);
-    const float difference = weights.floor + weights.texture * units.texture * sum_lanes(lanes) + weights.histogram * units.histogram * histogram;
-
-    const float size = 1.0f / (per_a + per_b), per_length = 1.0f / float(boundary.length);
-    const float strength = 1.0f + (weights.fine * float(boundary.cue[0]) + weights.contrast * float(boundary.cue[1])) * (per_length / CUE_STEPS);
-    return difference * size * square(strength) * root(strength * per_length / root(root(size)));
-}
+// The default method's rounds of mutual nearest neighbours.
 
 // Orders a region's edges by cost, and ties by a hash of the pair: by index, ties would form chains that
 // merge one pair a round. Either region can work out the other from the key.
@@ -132,15 +23,6 @@ DEVICE bool tosses_heads(GraphState state, int region) {
 DEVICE bool joins_one_sidedly(GraphState state, Regions regions, int region, int neighbour, float cost) {
     return cost <= state.slack * float_of(int(regions.cheapest[neighbour] >> 32)) &&
            (is_paired(state, regions, neighbour) || (tosses_heads(state, neighbour) && !tosses_heads(state, region)));
-}
-
-DEVICE void price_edges(Batch batch, Graph graph, Regions regions, Weights weights, Team team) {
-    const GraphState state = graph.states[team.image];
-    const Image image = batch.images[team.image];
-    const Units units = {square(0.021660849f * float(1 << texture_shift(image))), 1.0f / float(16 >> histogram_shift(image))};
-    Edge* edges = edges_of(graph, state) + state.priced;
-    FOR_SHARE(i, team, state.edges - state.priced)
-        edges[i].cost = merge_cost(regions, weights, units, edges[i], graph.boundaries[edges[i].boundary]);
 }
 
 DEVICE void find_cheapest(Graph graph, Regions regions, Team team) {
@@ -180,7 +62,6 @@ DEVICE void absorb_regions(Graph graph, Regions regions, Team team) {
         int top = gone;
         for (int next; (next = read_fresh(graph.successor + top)) < 0 && ~next != top;) top = ~next;
         graph.successor[gone] = graph.successor[top] = ~top;
-        atomic_add(regions.areas + top, regions.areas[gone]);
         atomic_max(regions.altitudes + top, bits_of(graph.joins[index].height));
         int *whole = sums_of(regions, top), *part = sums_of(regions, gone);
         for (int first = 0; first < sums_per_region(regions); first += 8) {
@@ -188,10 +69,19 @@ DEVICE void absorb_regions(Graph graph, Regions regions, Team team) {
                 const auto own = lanes_at(whole + first), more = lanes_at(part + first);
                 FOR_LANES(lane, 8) whole[first + lane] = own[lane] + more[lane];
             } else {
-                for (int lane = first; lane < first + 8; ++lane) if (part[lane]) atomic_add(whole + lane, part[lane]);
+                for (int lane = first; lane < first + 8; ++lane)
+                    if (part[lane]) atomic_add(whole + lane, part[lane]);
             }
         }
     }
+}
+
+// A region that took in several others is signed once for each, with the same result.
+DEVICE void sign_merged(Batch batch, Graph graph, Regions regions, CostWeights weights, Team team) {
+    const GraphState state = graph.states[team.image];
+    const int* absorbed = regions.absorbed + state.first_edge + state.earlier_joins;
+    FOR_SHARE(i, team, state.joins - state.earlier_joins)
+        sign_region(regions, weights, batch.images[team.image], ~graph.successor[absorbed[i]]);
 }
 
 DEVICE void sift_round(Graph graph, Regions regions, Team team) {
@@ -208,40 +98,42 @@ DEVICE void close_merge_round(Graph graph, Team team) {
     close_round(state);
 }
 
-// A large graph takes a round as these launches, many blocks to an image.
-KERNEL(256) void price_step(Graph graph, int parts, Batch batch, Regions regions, Weights weights) {
-    FOR_TEAMS(team, graph.images, parts) price_edges(batch, graph, regions, weights, team);
-}
+enum RoundStep { PRICE, FIND_CHEAPEST, CHOOSE, ABSORB, SIGN, SIFT, FUSE, CLOSE, ROUND_STEPS };
 
-ATOMIC_KERNEL(256) void merge_step(Graph graph, int parts, Regions regions, int step) {
+// A large graph takes a round as a launch for each step, many blocks to an image. Two steps need no atomics.
+KERNEL(256)
+void plain_step(Graph graph, int parts, Batch batch, Regions regions, CostWeights weights, int step) {
     FOR_TEAMS(team, graph.images, parts) {
-        if (step == 0) find_cheapest(graph, regions, team);
-        if (step == 1) choose_merges(graph, regions, team);
-        if (step == 2) absorb_regions(graph, regions, team);
-        if (step == 3) sift_round(graph, regions, team);
-        if (step == 4) fuse_edges(graph, team);
-        if (step == 5) close_merge_round(graph, team);
+        if (step == PRICE) price_edges(graph, regions, weights, team);
+        if (step == SIGN) sign_merged(batch, graph, regions, weights, team);
     }
 }
 
+DEVICE void take_atomic_step(Graph graph, Regions regions, Team team, int step) {
+    if (step == FIND_CHEAPEST) find_cheapest(graph, regions, team);
+    if (step == CHOOSE) choose_merges(graph, regions, team);
+    if (step == ABSORB) absorb_regions(graph, regions, team);
+    if (step == SIFT) sift_round(graph, regions, team);
+    if (step == FUSE) fuse_edges(graph, team);
+    if (step == CLOSE) close_merge_round(graph, team);
+}
+
+ATOMIC_KERNEL(256)
+void atomic_step(Graph graph, int parts, Regions regions, int step) {
+    FOR_TEAMS(team, graph.images, parts) take_atomic_step(graph, regions, team, step);
+}
+
 // Once it is small, one block takes an image through all its remaining rounds in one launch.
-KERNEL(384) void finish_merging(Batch batch, Graph graph, Regions regions, Weights weights) {
+KERNEL(384)
+void finish_merging(Batch batch, Graph graph, Regions regions, CostWeights weights) {
     FOR_TEAMS(team, graph.images, 1) {
         while (graph.states[team.image].edges) {
-            price_edges(batch, graph, regions, weights, team);
-            barrier();
-            find_cheapest(graph, regions, team);
-            barrier();
-            choose_merges(graph, regions, team);
-            barrier();
-            absorb_regions(graph, regions, team);
-            barrier();
-            sift_round(graph, regions, team);
-            barrier();
-            fuse_edges(graph, team);
-            barrier();
-            close_merge_round(graph, team);
-            barrier();
+            UNROLL for (int step = PRICE; step < ROUND_STEPS; ++step) {
+                if (step == PRICE) price_edges(graph, regions, weights, team);
+                if (step == SIGN) sign_merged(batch, graph, regions, weights, team);
+                take_atomic_step(graph, regions, team, step);
+                barrier();
+            }
         }
     }
 }

@@ -2,10 +2,10 @@
 
 struct Gaussians {
     int* areas;
-    i64* sums;        // of levels, `bands` for each region
-    i64* products;    // of levels, a lower-triangular matrix for each region
-    double* means;    // in grey levels
-    double* inverses; // of the covariance plus 1 on the diagonal
+    i64* sums;            // of levels, `bands` for each region
+    i64* products;        // of levels, a lower-triangular matrix for each region
+    double* means;        // in grey levels
+    double* inverses;     // of the covariance plus 1 on the diagonal
     const double* units;  // grey levels per level, for each image
     int bands;
 };
@@ -13,29 +13,34 @@ struct Gaussians {
 constexpr double GRADIENT_STEPS = 64.0;  // fixed-point steps per squared grey level
 
 // The largest squared gradient over the bands, with differences as numpy.gradient takes them.
-KERNEL(256) void largest_gradients(Batch batch, const u16* levels, const double* units, Sharpness sharpness, PixelCues* cues) {
-    FOR_TILES(tile, batch) FOR_ROWS(row, tile.height) {
-        const Image image = tile.image;
-        const int start = row_start(tile, row), y = tile.y + row;
-        const int up = row_start(tile, row - 1), down = row_start(tile, row + 1);
-        const int above = row_start(tile, row, -1), below = row_start(tile, row, 1);
-        const float unit = float(units[tile.index]);
-        const float per_z = unit * sharpness.z * (tile.z > 0 && tile.z < image.depth - 1 ? 0.5f : 1.0f);
-        const float per_y = unit * sharpness.y * (y > 0 && y < image.height - 1 ? 0.5f : 1.0f), per_x = unit * sharpness.x;
-        FOR_COLUMNS(column, tile.width) cues[start + column] = {};
-        for (int band = 0; band < batch.bands; ++band) {
-            const u16* level = plane_of(levels, batch, band);
-            VECTORISE FOR_COLUMNS(column, tile.width) {
-                const bool has_left = tile.x + column > 0, has_right = tile.x + column < image.width - 1;
-                const int own = level[start + column], left = level[start + column - 1], right = level[start + column + 1];
-                const float dx = float((has_right ? right : own) - (has_left ? left : own)) * (has_left & has_right ? 0.5f * per_x : per_x);
-                const float dy = float(level[down + column] - level[up + column]) * per_y;
-                const float dz = float(level[below + column] - level[above + column]) * per_z;
-                const int steps = int((dx * dx + dy * dy + dz * dz) * float(GRADIENT_STEPS) + 0.5f);
-                cues[start + column].cue[0] = greater(cues[start + column].cue[0], steps);
+KERNEL(256)
+void largest_gradients(Batch batch, const u16* levels, const double* units, Sharpness sharpness, int* cues) {
+    FOR_TILES(tile, batch)
+        FOR_ROWS(row, tile.height) {
+            const Image image = tile.image;
+            const int start = row_start(tile, row), y = tile.y + row;
+            const int up = row_start(tile, row - 1), down = row_start(tile, row + 1);
+            const int above = row_start(tile, row, -1), below = row_start(tile, row, 1);
+            const float unit = float(units[tile.index]);
+            const float per_z = unit * sharpness.z * (tile.z > 0 && tile.z < image.depth - 1 ? 0.5f : 1.0f);
+            const float per_y = unit * sharpness.y * (y > 0 && y < image.height - 1 ? 0.5f : 1.0f),
+                        per_x = unit * sharpness.x;
+            FOR_COLUMNS(column, tile.width) cues[start + column] = 0;
+            for (int band = 0; band < batch.bands; ++band) {
+                const u16* level = plane_of(levels, batch, band);
+                VECTORISE FOR_COLUMNS(column, tile.width) {
+                    const bool has_left = tile.x + column > 0, has_right = tile.x + column < image.width - 1;
+                    const int own = level[start + column], left = level[start + column - 1],
+                              right = level[start + column + 1];
+                    const float dx = float((has_right ? right : own) - (has_left ? left : own)) *
+                                     (has_left & has_right ? 0.5f * per_x : per_x);
+                    const float dy = float(level[down + column] - level[up + column]) * per_y;
+                    const float dz = float(level[below + column] - level[above + column]) * per_z;
+                    const int steps = int((dx * dx + dy * dy + dz * dz) * float(GRADIENT_STEPS) + 0.5f);
+                    cues[start + column] = greater(cues[start + column], steps);
+                }
             }
         }
-    }
 }
 
 // The whole block fits one region. Gauss-Jordan needs no pivoting on a positive definite matrix.
@@ -47,10 +52,12 @@ DEVICE void fit_gaussian(Gaussians model, int region, double unit) {
     double* matrix = model.inverses + i64(region) * bands * bands;
     const double area = model.areas[region];
     FOR_THREADS(i, bands) model.means[i64(region) * bands + i] = double(sums[i]) / area * unit;
-    FOR_ROWS(i, bands) FOR_COLUMNS(j, bands) {
-        const double moment = double(products[greater(i, j) * bands + lesser(i, j)]) / area;
-        matrix[i * bands + j] = (moment - (double(sums[i]) / area) * (double(sums[j]) / area)) * (unit * unit) + (i == j);
-    }
+    FOR_ROWS(i, bands)
+        FOR_COLUMNS(j, bands) {
+            const double moment = double(products[greater(i, j) * bands + lesser(i, j)]) / area;
+            matrix[i * bands + j] =
+                (moment - (double(sums[i]) / area) * (double(sums[j]) / area)) * (unit * unit) + (i == j);
+        }
     for (int k = 0; k < bands; ++k) {
         barrier();
         FOR_THREADS(i, bands) {
@@ -58,13 +65,16 @@ DEVICE void fit_gaussian(Gaussians model, int region, double unit) {
             pivot_column[i] = matrix[i * bands + k];
         }
         barrier();
-        FOR_ROWS(i, bands) FOR_COLUMNS(j, bands)
-            matrix[i * bands + j] = i == k ? pivot_row[j] : (j == k ? 0.0 : matrix[i * bands + j]) - pivot_column[i] * pivot_row[j];
+        FOR_ROWS(i, bands)
+            FOR_COLUMNS(j, bands)
+                matrix[i * bands + j] =
+                    i == k ? pivot_row[j] : (j == k ? 0.0 : matrix[i * bands + j]) - pivot_column[i] * pivot_row[j];
     }
     barrier();
 }
 
-KERNEL(64) void fit_gaussians(Gaussians model, const int* starts, int images) {
+KERNEL(64)
+void fit_gaussians(Gaussians model, const int* starts, int images) {
     FOR_BLOCKS(region, starts[images]) fit_gaussian(model, region, model.units[find_span_in(starts, images, region)]);
 }
 
@@ -72,19 +82,22 @@ KERNEL(64) void fit_gaussians(Gaussians model, const int* starts, int images) {
 DEVICE double dissimilarity(Gaussians model, int a, int b, Boundary boundary) {
     const int bands = model.bands;
     const double *mean_a = model.means + i64(a) * bands, *mean_b = model.means + i64(b) * bands;
-    const double *inverse_a = model.inverses + i64(a) * bands * bands, *inverse_b = model.inverses + i64(b) * bands * bands;
+    const double *inverse_a = model.inverses + i64(a) * bands * bands,
+                 *inverse_b = model.inverses + i64(b) * bands * bands;
     double distance = 0.0;
     for (int i = 0; i < bands; ++i) {
         double row = 0.0;
-        for (int j = 0; j < bands; ++j) row += (inverse_a[i * bands + j] + inverse_b[i * bands + j]) * (mean_a[j] - mean_b[j]);
+        for (int j = 0; j < bands; ++j)
+            row += (inverse_a[i * bands + j] + inverse_b[i * bands + j]) * (mean_a[j] - mean_b[j]);
         distance += row * (mean_a[i] - mean_b[i]);
     }
-    return greater(distance, 0.0) * (1.0 + double(boundary.cue[0]) / (2.0 * GRADIENT_STEPS * double(boundary.length)));
+    return greater(distance, 0.0) * (1.0 + double(boundary.cue) / (2.0 * GRADIENT_STEPS * double(boundary.length)));
 }
 
 // Works on a copy of the edges' ends, in `pairs`, so the leaves' graph can still be used. `costs` holds the
 // bits of doubles. A dead edge has the pair NO_KEY. `edge_to` must hold -1.
-KERNEL(256) void merge_cheapest(Graph graph, Gaussians model, u64* all_pairs, i64* all_costs, int* edge_to) {
+KERNEL(256)
+void merge_cheapest(Graph graph, Gaussians model, u64* all_pairs, i64* all_costs, int* edge_to) {
     constexpr i64 DEAD = NO_KEY >> 1, STALE = -1;
     SHARED int chosen;
     FOR_BLOCKS(image, graph.images) {
@@ -100,7 +113,8 @@ KERNEL(256) void merge_cheapest(Graph graph, Gaussians model, u64* all_pairs, i6
             i64 least = DEAD;
             FOR_THREADS(i, state.edges) {
                 if (costs[i] == STALE)
-                    costs[i] = __builtin_bit_cast(i64, dissimilarity(model, first(i), second(i), graph.boundaries[edges[i].boundary]));
+                    costs[i] = __builtin_bit_cast(
+                        i64, dissimilarity(model, first(i), second(i), graph.boundaries[edges[i].boundary]));
                 least = lesser(least, costs[i]);
             }
             least = block_min(least);
@@ -109,7 +123,8 @@ KERNEL(256) void merge_cheapest(Graph graph, Gaussians model, u64* all_pairs, i6
                 break;
             }
             u64 pair = NO_KEY;  // ties go to the smallest pair of regions, each named by its first leaf
-            FOR_THREADS(i, state.edges) if (costs[i] == least) pair = lesser(pair, pairs[i]);
+            FOR_THREADS(i, state.edges)
+                if (costs[i] == least) pair = lesser(pair, pairs[i]);
             pair = block_min(pair);
             const int kept = int(pair >> 32), gone = int(pair);
             const double cost = __builtin_bit_cast(double, least);

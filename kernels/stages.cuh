@@ -12,26 +12,36 @@ struct Span {
 #if defined(__CUDACC__) || defined(GPUSEG_EMULATOR)
 
 DEVICE Span column_span(int count) { return {int(threadIdx.x % 32), count, 32}; }
-DEVICE Span team_span(Team team, int count) { return {int(team.part * blockDim.x + threadIdx.x), count, int(team.parts * blockDim.x)}; }
+DEVICE Span team_span(Team team, int count) {
+    return {int(team.part * blockDim.x + threadIdx.x), count, int(team.parts * blockDim.x)};
+}
 
-template <class T> DEVICE T pass_through(T value) { return value; }
-template <class T, class Stage, class... Rest> DEVICE auto pass_through(T value, Stage stage, Rest... rest) {
+template <class T>
+DEVICE T pass_through(T value) {
+    return value;
+}
+template <class T, class Stage, class... Rest>
+DEVICE auto pass_through(T value, Stage stage, Rest... rest) {
     return pass_through(stage(value), rest...);
 }
 
-template <class Store, class Load, class... Stages> DEVICE void in_stages(Span span, Store store, Load load, Stages... stages) {
+template <class Store, class Load, class... Stages>
+DEVICE void in_stages(Span span, Store store, Load load, Stages... stages) {
     for (int i = span.first; i < span.end; i += span.step) store(i, pass_through(load(i), stages...));
 }
 
 #else
 
 DEVICE Span column_span(int count) { return {0, count, 1}; }
-DEVICE Span team_span(Team team, int count) { return {int(i64(count) * team.part / team.parts), int(i64(count) * (team.part + 1) / team.parts), 1}; }
+DEVICE Span team_span(Team team, int count) {
+    return {int(i64(count) * team.part / team.parts), int(i64(count) * (team.part + 1) / team.parts), 1};
+}
 
 constexpr int STAGE_CHUNK = 128;
 
 // A chunk's results, field by field.
-template <class T> struct Results {
+template <class T>
+struct Results {
     static constexpr int FIELDS = sizeof(T) / sizeof(float);
     union Fields {
         T whole;
@@ -50,7 +60,8 @@ template <class T> struct Results {
     }
 };
 
-template <class T, class Store> DEVICE void finish_stages(const Results<T>& results, int first, int count, Store store) {
+template <class T, class Store>
+DEVICE void finish_stages(const Results<T>& results, int first, int count, Store store) {
     FOR_THREADS(i, count) store(first + i, results.get(i));
 }
 
@@ -61,7 +72,8 @@ DEVICE void finish_stages(const Results<T>& results, int first, int count, Store
     finish_stages(next, first, count, store, rest...);
 }
 
-template <class Store, class Load, class... Stages> DEVICE void in_stages(Span span, Store store, Load load, Stages... stages) {
+template <class Store, class Load, class... Stages>
+DEVICE void in_stages(Span span, Store store, Load load, Stages... stages) {
     for (int first = span.first; first < span.end; first += STAGE_CHUNK) {
         const int count = lesser(STAGE_CHUNK, span.end - first);
         Results<decltype(load(0))> results;

@@ -10,7 +10,8 @@ DEVICE int image_of_pixel(Batch batch, int pixel) {
     return find_span(pixel, batch.count, [=](int i) { return batch.images[i].start; });
 }
 
-ATOMIC_KERNEL(64) void measure_extents(Batch batch, Groups groups, Extent* extents) {
+ATOMIC_KERNEL(64)
+void measure_extents(Batch batch, Groups groups, Extent* extents) {
     FOR_PIECES(piece, groups) {
         const int* pixels = groups.order + piece.start;
         const Image image = batch.images[image_of_pixel(batch, pixels[0])];
@@ -39,20 +40,23 @@ ATOMIC_KERNEL(64) void measure_extents(Batch batch, Groups groups, Extent* exten
 
 // Sums each region's values into `out`. Given those `sums` (else null), it sums the squared deviations from
 // the mean, which unlike a sum of squares loses nothing to a large offset.
-ATOMIC_KERNEL(64) void sum_values(Batch batch, Groups groups, const Source* sources, const double* sums, double* out) {
+ATOMIC_KERNEL(64)
+void sum_values(Batch batch, Groups groups, const Source* sources, const double* sums, double* out) {
     SHARED i64 addresses[PIECE];  // each thread reads only what it wrote
     FOR_PIECES(piece, groups) {
         const int index = image_of_pixel(batch, groups.order[piece.start]);
         const Image image = batch.images[index];
         const Source source = sources[index];
         const int area = groups.starts[piece.region + 1] - groups.starts[piece.region];
-        FOR_THREADS(i, piece.count) addresses[i] = i64(locate(source, image, groups.order[piece.start + i] - image.start, 0));
+        FOR_THREADS(i, piece.count)
+            addresses[i] = i64(locate(source, image, groups.order[piece.start + i] - image.start, 0));
         for (int band = 0; band < batch.bands; ++band) {
             const i64 cell = i64(piece.region) * batch.bands + band;
             const double mean = sums ? sums[cell] / area : 0.0;
             double total = 0.0;
             FOR_THREADS(i, piece.count) {
-                const double deviation = value_at((const u8*)addresses[i] + band * source.stride_band, source.type) - mean;
+                const double deviation =
+                    value_at((const u8*)addresses[i] + band * source.stride_band, source.type) - mean;
                 total += sums ? deviation * deviation : deviation;
             }
             total = block_sum(total);
@@ -62,7 +66,8 @@ ATOMIC_KERNEL(64) void sum_values(Batch batch, Groups groups, const Source* sour
 }
 
 // Rows of (a, b, length), each image's from `starts`.
-KERNEL(256) void export_edges(Graph graph, int parts, const int* starts, i64* rows) {
+KERNEL(256)
+void export_edges(Graph graph, int parts, const int* starts, i64* rows) {
     FOR_TEAMS(team, graph.images, parts) {
         const GraphState state = graph.states[team.image];
         FOR_SHARE(i, team, state.edges) {

@@ -6,7 +6,8 @@ import numpy as np
 from skimage import data
 
 import gpuseg
-from gpuseg import Raster
+from gpuseg import Raster, backends, inputs
+from gpuseg.backends.operations import Shortcut
 
 METHODS = ["perceptual", "hmnn", "pseg"]
 
@@ -24,9 +25,7 @@ def drawing():
     truth[(x >= 55) & (y <= 40) & (x - 55 <= y - 8)] = 3
     truth[50:54, 70:74] = 4
     truth[57, 10:80] = 5
-    palette = np.array(
-        [[240, 240, 235], [200, 30, 30], [30, 60, 200], [215, 225, 215], [0, 0, 0], [90, 160, 90]]
-    )
+    palette = np.array([[240, 240, 235], [200, 30, 30], [30, 60, 200], [215, 225, 215], [0, 0, 0], [90, 160, 90]])
     return palette.astype(np.uint8)[truth], truth
 
 
@@ -120,13 +119,27 @@ def assert_equals_reference(name, method, backend):
 def assert_tables_equal_reference(name, backend):
     rasters = batches()[name]
     labels = [tree.cut(7) * 3 for tree in gpuseg.hierarchy_batch(rasters, backend="numpy")]
-    found, expected = (
-        gpuseg.region_table_batch(rasters, labels, backend=each) for each in (backend, "numpy")
-    )
+    found, expected = (gpuseg.region_table_batch(rasters, labels, backend=each) for each in (backend, "numpy"))
     for table, reference in zip(found, expected, strict=True):
         columns, reference_columns = table.regions | table.edges, reference.regions | reference.edges
         assert list(columns) == list(reference_columns)
         for column, values in columns.items():
-            np.testing.assert_allclose(
-                values, reference_columns[column], rtol=1e-9, atol=1e-9, err_msg=column
-            )
+            np.testing.assert_allclose(values, reference_columns[column], rtol=1e-9, atol=1e-9, err_msg=column)
+
+
+def assert_hub_equals_reference(shortcut, backend):
+    """Si and Se where a background has 576 neighbours."""
+    image = stars(96) // 4 + np.random.default_rng(1).integers(0, 9, (96, 96, 3), np.uint8)
+    raster = inputs.describe(image, leaves=stars(96).any(axis=-1))
+
+    def goodness(name, way):
+        chosen = backends.resolve(name)
+        with chosen.load([raster], chosen.current_device()) as batch:
+            return chosen.ops.trace_goodness(chosen.ops.forest_of(chosen.ops.given_leaves(batch)), 4, way)[0][0]
+
+    found, exact = goodness(backend, shortcut), goodness(backend, Shortcut.EXACT)
+    np.testing.assert_array_equal(found, goodness("numpy", shortcut))
+    if shortcut == Shortcut.BOUND:
+        assert found[0] == exact[0] and found[1] > exact[1]
+    if shortcut == Shortcut.SAMPLE_HUBS:
+        assert 0 < np.abs(found - exact).max() < 0.02

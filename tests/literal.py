@@ -17,9 +17,7 @@ def neighbours_of(pixel, shape, diagonals):
 
 def in_raster_order(labels):
     order = {}
-    return np.array([order.setdefault(label, len(order) + 1) for label in np.ravel(labels)]).reshape(
-        np.shape(labels)
-    )
+    return np.array([order.setdefault(label, len(order) + 1) for label in np.ravel(labels)]).reshape(np.shape(labels))
 
 
 def joined(labels, links):
@@ -45,9 +43,7 @@ def natural_segments(colours, distance, k):
     shape = colours.shape[:-1]
     names = np.arange(1, np.prod(shape) + 1).reshape(shape)
     distances = {
-        pixel: {
-            other: distance(colours[pixel], colours[other]) for other in neighbours_of(pixel, shape, True)
-        }
+        pixel: {other: distance(colours[pixel], colours[other]) for other in neighbours_of(pixel, shape, True)}
         for pixel in np.ndindex(shape)
     }
     nearest = {pixel: sorted(around, key=around.get)[:k] for pixel, around in distances.items()}
@@ -75,12 +71,8 @@ def next_level(labels, colours, distance, k):
 
     links = []
     for a in around:
-        partners = [
-            b for b in around[a] if (accepts(b, a) and reaches(a, b)) or (accepts(a, b) and reaches(b, a))
-        ]
-        links += [
-            (around[a][b], a, b) for b in partners if around[a][b] == min(around[a][c] for c in partners)
-        ]
+        partners = [b for b in around[a] if (accepts(b, a) and reaches(a, b)) or (accepts(a, b) and reaches(b, a))]
+        links += [(around[a][b], a, b) for b in partners if around[a][b] == min(around[a][c] for c in partners)]
     return joined(labels, [link[1:] for link in links]), links
 
 
@@ -109,12 +101,8 @@ def pseg_partitions(values, labels):
         for (a, b), pixels in pairs.items():
             samples = values[labels == a], values[labels == b]
             gap = samples[0].mean(axis=0) - samples[1].mean(axis=0)
-            precision = sum(
-                np.linalg.inv(np.atleast_2d(np.cov(s.T, bias=True)) + np.eye(len(gap))) for s in samples
-            )
-            costs[a, b] = (
-                gap @ precision @ gap * (1 + np.mean([gradient[p] for pair in pixels for p in pair]))
-            )
+            precision = sum(np.linalg.inv(np.atleast_2d(np.cov(s.T, bias=True)) + np.eye(len(gap))) for s in samples)
+            costs[a, b] = gap @ precision @ gap * (1 + np.mean([gradient[p] for pair in pixels for p in pair]))
         cheapest = min(costs, key=costs.get)
         labels = joined(labels, [cheapest])
         yield labels, costs[cheapest]

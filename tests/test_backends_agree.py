@@ -9,6 +9,7 @@ from skimage import data
 
 import gpuseg
 from gpuseg.backends import cpu
+from gpuseg.backends.operations import Shortcut
 from tests import cases
 
 
@@ -31,9 +32,7 @@ def assert_same_tree(tree, other):
 @pytest.mark.parametrize("method", cases.METHODS)
 def test_a_whole_photo_is_the_same_on_both_host_backends(method):
     image = data.coffee()[:300, :400]
-    assert_same_tree(
-        *(gpuseg.hierarchy(image, method=method, backend=backend) for backend in ("cpu", "numpy"))
-    )
+    assert_same_tree(*(gpuseg.hierarchy(image, method=method, backend=backend) for backend in ("cpu", "numpy")))
 
 
 @pytest.mark.parametrize("method", cases.METHODS)
@@ -65,3 +64,8 @@ def test_any_batch_on_cpu_equals_its_images_alone_on_numpy(method, batch, min_si
         reference = gpuseg.hierarchy(raster, method=method, min_size=min_size, backend="numpy")
         assert_same_tree(tree, reference)
         assert tree.n_auto == reference.n_auto
+
+
+@pytest.mark.parametrize("shortcut", Shortcut)
+def test_the_shortcuts_for_a_hub_agree_and_stay_near_the_exact_sums(shortcut):
+    cases.assert_hub_equals_reference(shortcut, "cpu")

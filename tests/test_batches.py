@@ -70,7 +70,7 @@ def test_a_stream_reads_only_a_little_ahead_and_may_reuse_its_buffer(monkeypatch
 
 def test_a_bad_image_is_named_or_yielded_and_harms_no_other():
     images = [STACK[0] / 255, STACK[1] * np.nan, STACK[2] / 255, np.zeros(3)]
-    with pytest.raises(ValueError, match="image 1: .*NaN"):
+    with pytest.raises(ValueError, match=r"image 1: .*NaN"):
         gpuseg.segment_batch(images)
     results = list(gpuseg.segment_stream(images, errors="yield"))
     assert [type(result) for result in results] == [np.ndarray, ValueError] * 2
@@ -134,9 +134,7 @@ def no_compiler_or_cupy(monkeypatch):
     monkeypatch.delenv("GPUSEG_BACKEND", raising=False)
 
 
-def test_auto_warns_once_with_each_cause_and_a_named_backend_never_falls_back(
-    no_compiler_or_cupy, monkeypatch
-):
+def test_auto_warns_once_with_each_cause_and_a_named_backend_never_falls_back(no_compiler_or_cupy, monkeypatch):
     monkeypatch.setattr(backends, "_has_nvidia_driver", lambda: True)
     with pytest.warns(RuntimeWarning, match="numpy backend.*cuda13 extra.*no C.. compiler") as caught:
         assert [backends.resolve().name for _ in range(2)] == ["numpy"] * 2

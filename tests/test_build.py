@@ -36,9 +36,7 @@ def test_every_kernel_file_is_built():
 
 def test_the_cache_is_keyed_on_the_source_and_used_again(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("GPUSEG_CACHE_DIR", str(tmp_path))
-    answers = [
-        compiler.build(f'extern "C" int answer() {{ return {n}; }}', "a test").answer() for n in (1, 2, 1)
-    ]
+    answers = [compiler.build(f'extern "C" int answer() {{ return {n}; }}', "a test").answer() for n in (1, 2, 1)]
     assert answers == [1, 2, 1]
     assert capsys.readouterr().err.count("compiling a test") == len(list(tmp_path.glob("*.so"))) == 2
 

@@ -45,9 +45,7 @@ def folder(tmp_path, monkeypatch):
         ("--kind random --sheet", lambda tree: pictures.contact_sheet(PHOTO, tree, style="random")),
         (
             "--method hmnn --min-size 9 -n 20",
-            lambda tree: pictures.boundaries(
-                PHOTO, gpuseg.segment(PHOTO, method="hmnn", min_size=9, n_segments=20)
-            ),
+            lambda tree: pictures.boundaries(PHOTO, gpuseg.segment(PHOTO, method="hmnn", min_size=9, n_segments=20)),
         ),
     ],
 )
@@ -118,6 +116,4 @@ def test_the_demo(monkeypatch):
     demo.main()
     made = {f"{name}{suffix}" for name in demo.PHOTOS for suffix in (".png", ".levels.jpg", ".html")}
     assert {path.name for path in Path("demo").iterdir()} == {"overview.png", *made}
-    assert np.array_equal(
-        Image.open("demo/coins.png"), pictures.boundaries(data.coins(), gpuseg.segment(data.coins()))
-    )
+    assert np.array_equal(Image.open("demo/coins.png"), pictures.boundaries(data.coins(), gpuseg.segment(data.coins())))

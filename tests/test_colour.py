@@ -32,9 +32,7 @@ def pairs():
     rgb = rng.random((60_000, 3))
     rgb[:5000] = rgb[:5000, :1]
     rgb[5000:15000, :2] *= 0.3
-    other = np.concatenate(
-        [rng.permutation(rgb)[::2], np.clip(rgb[1::2] + rng.normal(0, 0.02, (30_000, 3)), 0, 1)]
-    )
+    other = np.concatenate([rng.permutation(rgb)[::2], np.clip(rgb[1::2] + rng.normal(0, 0.02, (30_000, 3)), 0, 1)])
     return [np.float32(color.rgb2lab(colours)) for colours in (np.concatenate([rgb[::2], rgb[1::2]]), other)]
 
 

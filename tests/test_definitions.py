@@ -58,9 +58,7 @@ def test_hmnn_equals_its_definition_ties_included(seed, shape, palette_size, k, 
     assert_hmnn_is_literal(image, np.moveaxis(colours, 0, -1).reshape(image.shape), distance, k, region_k)
 
 
-@pytest.mark.parametrize(
-    "image", [random_image(1, (9, 11), 500), cases.photo(14, 16)], ids=["noise", "photo"]
-)
+@pytest.mark.parametrize("image", [random_image(1, (9, 11), 500), cases.photo(14, 16)], ids=["noise", "photo"])
 def test_hmnn_equals_its_definition_in_scikit_images_float64(image):
     assert_hmnn_is_literal(
         image,
@@ -108,16 +106,12 @@ def test_pseg_follows_algorithm_1_and_returns_the_maximum(name):
     expected = np.array([literal.goodness(values, labels, 15) for labels in partitions])
     curve = gpuseg.goodness_curve(image, tree, sigma=15, channel_axis=-1)
     np.testing.assert_allclose(np.stack([curve.si, curve.se], axis=1), expected, atol=2e-6)
-    np.testing.assert_array_equal(
-        gpuseg.segment(image, **options), partitions[expected[:-1].prod(axis=1).argmax()]
-    )
+    np.testing.assert_array_equal(gpuseg.segment(image, **options), partitions[expected[:-1].prod(axis=1).argmax()])
 
 
 def test_pseg_starts_from_256_regions_of_the_default_method():
     image = data.chelsea()
-    np.testing.assert_array_equal(
-        gpuseg.hierarchy(image, method="pseg").leaves, gpuseg.segment(image, n_segments=256)
-    )
+    np.testing.assert_array_equal(gpuseg.hierarchy(image, method="pseg").leaves, gpuseg.segment(image, n_segments=256))
 
 
 @pytest.mark.parametrize("method", ["perceptual", "hmnn"])

@@ -6,6 +6,7 @@ import pytest
 import gpuseg
 from gpuseg.backends import cuda
 from gpuseg.backends.compiled import hmnn
+from gpuseg.backends.operations import Shortcut
 from tests import cases, emulator
 from tests.emulator import cupy, emulated
 
@@ -23,9 +24,7 @@ def thumbnails(count):
 
 
 def assert_same_trees(images, reference, **options):
-    found, expected = (
-        gpuseg.hierarchy_batch(images, backend=name, **options) for name in ("cuda", reference)
-    )
+    found, expected = (gpuseg.hierarchy_batch(images, backend=name, **options) for name in ("cuda", reference))
     for tree, other in zip(found, expected, strict=True):
         for field in ("leaves", "merges", "altitudes"):
             np.testing.assert_array_equal(getattr(tree, field), getattr(other, field), err_msg=field)
@@ -65,6 +64,10 @@ class TestAgreement:
     def test_the_largest_blocks_equal_numpy(self, monkeypatch):
         monkeypatch.setattr(hmnn, "HUGE", 100)
         assert_same_trees([cases.photo(30, 40)], "numpy", method="hmnn")
+
+    @pytest.mark.parametrize("shortcut", Shortcut)
+    def test_the_shortcuts_for_a_hub_equal_numpy(self, shortcut):
+        cases.assert_hub_equals_reference(shortcut, "cuda")
 
     def test_chunks_on_two_streams_keep_their_pinned_memory(self, monkeypatch):
         monkeypatch.setattr(cuda, "SMALL_COPY", 0)

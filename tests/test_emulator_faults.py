@@ -77,17 +77,13 @@ def outcomes(name, faulty):
     return {run_planted(name, faulty) for _ in range(8)}
 
 
-@pytest.mark.parametrize(
-    "name", ["lost_update", "missing_barrier", "unset_shared_memory", "race_between_blocks"]
-)
+@pytest.mark.parametrize("name", ["lost_update", "missing_barrier", "unset_shared_memory", "race_between_blocks"])
 def test_a_planted_race_changes_the_result(name):
     assert outcomes(name, faulty=False) == {1024}
     assert outcomes(name, faulty=True) != {1024}
 
 
-@pytest.mark.parametrize(
-    ("name", "message"), [("divergent_barrier", "never reach"), ("misaligned", "misaligned")]
-)
+@pytest.mark.parametrize(("name", "message"), [("divergent_barrier", "never reach"), ("misaligned", "misaligned")])
 def test_what_would_stop_a_gpu_raises(name, message):
     with pytest.raises(device.DeviceFault, match=message):
         run_planted(name, faulty=True)

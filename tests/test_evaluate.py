@@ -71,9 +71,7 @@ def cells(*items):
 
 def test_the_official_scores_are_reproduced(run, data):
     root = data / "bsds500"
-    found = run(
-        root, "--ucm2", root / "reference/ucm2", "--subset", "--n-thresholds", 5, "--boundaries", "--json"
-    )
+    found = run(root, "--ucm2", root / "reference/ucm2", "--subset", "--n-thresholds", 5, "--boundaries", "--json")
     official = {path.stem[5:]: np.loadtxt(path) for path in (root / "reference/expected").iterdir()}
     covering, pri, vi = (found["regions"][name] for name in ("covering", "pri", "vi"))
     boundaries, thresholds = found["boundaries"], found["thresholds"]
@@ -82,9 +80,7 @@ def test_the_official_scores_are_reproduced(run, data):
         return [thresholds[score["index"]], score["ods"], score["ois"]]
 
     assert found["n_images"] == 5
-    assert [*summary(covering), found["regions"]["best_covering"]] == pytest.approx(
-        official["cover"], abs=1e-5
-    )
+    assert [*summary(covering), found["regions"]["best_covering"]] == pytest.approx(official["cover"], abs=1e-5)
     assert summary(pri) + summary(vi) == pytest.approx(official["RI_VOI"], abs=1e-5)
     assert np.c_[thresholds, covering["curve"]] == pytest.approx(official["cover_th"], abs=1e-5)
     assert np.c_[thresholds, pri["curve"], vi["curve"]] == pytest.approx(official["RI_VOI_thr"], abs=1e-5)
@@ -94,9 +90,7 @@ def test_the_official_scores_are_reproduced(run, data):
     assert curves == pytest.approx(official["bdry_thr"], abs=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("method", "scale"), [("perceptual", "altitude"), ("hmnn", "level"), ("pseg", "altitude")]
-)
+@pytest.mark.parametrize(("method", "scale"), [("perceptual", "altitude"), ("hmnn", "level"), ("pseg", "altitude")])
 def test_our_methods_score_as_their_cuts_do(run, put, method, scale):
     images = [photos.astronaut()[:300:10, :400:10], photos.coffee()[:300:10, :400:10]]
     for name, image in zip("ab", images, strict=True):
@@ -114,9 +108,7 @@ def test_our_methods_score_as_their_cuts_do(run, put, method, scale):
     assert len(found["thresholds"]) == (max(t.altitudes[-1] for t in trees) + 1 if method == "hmnn" else 12)
     automatic = [gpuseg.segment(image, method=method) for image in images]
     scores = found["automatic"]["regions"]
-    assert scores["vi"]["ods"] == pytest.approx(
-        np.mean([metrics.vi(labels, QUARTERS) for labels in automatic])
-    )
+    assert scores["vi"]["ods"] == pytest.approx(np.mean([metrics.vi(labels, QUARTERS) for labels in automatic]))
     assert scores["n_regions"] == [np.median([labels.max() for labels in automatic])]
 
 
@@ -204,6 +196,4 @@ def test_a_plain_folder_needs_its_truth(run, drawings):
 
 def test_the_manuals_example_runs():
     example = execute(page("evaluation.md").replace("data.astronaut()", "data.astronaut()[::4, ::4]"))
-    assert example.regions.covering.ods >= metrics.covering(
-        gpuseg.segment(example.image, n_segments=5), example.truth
-    )
+    assert example.regions.covering.ods >= metrics.covering(gpuseg.segment(example.image, n_segments=5), example.truth)

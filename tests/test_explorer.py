@@ -59,9 +59,7 @@ class Explorer:
         """The label, the colour and the size that are on show."""
         if self.page.is_hidden("#tip"):
             return None
-        label, color, size = re.match(
-            r"Region (\d+), #(\w+)\n([\d,]+)", self.page.text_content("#facts")
-        ).groups()
+        label, color, size = re.match(r"Region (\d+), #(\w+)\n([\d,]+)", self.page.text_content("#facts")).groups()
         return int(label), list(bytes.fromhex(color)), int(size.replace(",", ""))
 
     def centres(self, shape):
@@ -209,9 +207,7 @@ def test_a_volume_shows_one_plane_and_whole_regions(show):
 
 def test_a_very_wide_image_is_thinned_but_keeps_its_true_sizes(show):
     tree = chain(1, 3)
-    tree = gpuseg.Hierarchy(
-        np.kron(tree.leaves, np.ones((100, 3000), np.int32)), tree.merges, tree.altitudes, n_auto=2
-    )
+    tree = gpuseg.Hierarchy(np.kron(tree.leaves, np.ones((100, 3000), np.int32)), tree.merges, tree.altitudes, n_auto=2)
     tab = show(explorer.page(tree.leaves, tree))
     assert tab.hover((100, 9000), 50, 100)[::2] == (1, 600_000)
     assert tab.hover((100, 9000), 50, 8000)[::2] == (2, 300_000)

@@ -44,9 +44,7 @@ def test_whole_photos_equal_cpu(method):
     photos = [data.astronaut(), data.coffee(), data.rocket(), data.camera(), data.hubble_deep_field()]
     assert_same_trees(photos, "cpu", method=method)
     for options in ({}, {"n_segments": 50, "min_size": 20}, {"select": "goodness"}):
-        found, expected = (
-            gpuseg.segment_batch(photos, method=method, backend=b, **options) for b in ("cuda", "cpu")
-        )
+        found, expected = (gpuseg.segment_batch(photos, method=method, backend=b, **options) for b in ("cuda", "cpu"))
         for labels, reference in zip(found, expected, strict=True):
             np.testing.assert_array_equal(labels, reference)
 

@@ -24,10 +24,7 @@ def test_one_picture_gives_the_same_labels_in_every_dtype_and_layout(image, meth
     unaligned = np.frombuffer(b"x" + (image / 255).tobytes(), float, offset=1).reshape(image.shape)
     forms = [
         *((image * np.uint16(257)).astype(dtype) for dtype in ("<u2", ">u2")),
-        *(
-            (image / 255).astype(dtype)
-            for dtype in (np.float16, np.float32, ">f4", np.float64, np.longdouble)
-        ),
+        *((image / 255).astype(dtype) for dtype in (np.float16, np.float32, ">f4", np.float64, np.longdouble)),
         (image / np.float32(255)).astype(np.float64),
         np.asfortranarray(image),
         image[::-1, ::-1].copy()[::-1, ::-1],
@@ -35,9 +32,7 @@ def test_one_picture_gives_the_same_labels_in_every_dtype_and_layout(image, meth
         unaligned,
     ]
     if image.ndim == 3:
-        forms += [
-            gpuseg.Raster(np.moveaxis(image, -1, axis).copy(), channel_axis=axis) for axis in (0, 1, -3)
-        ]
+        forms += [gpuseg.Raster(np.moveaxis(image, -1, axis).copy(), channel_axis=axis) for axis in (0, 1, -3)]
         forms += [image.astype(np.int64), image.astype(np.uint16), image.tolist()]
     for form in forms:
         tree = gpuseg.hierarchy(form, method=method)
@@ -58,12 +53,9 @@ def cells():
     """Bright discs on a noisy background, in about 0..1, and their labels."""
     y, x = np.mgrid[:96, :128]
     truth = sum(
-        n * ((y - cy) ** 2 + (x - cx) ** 2 < 260)
-        for n, (cy, cx) in enumerate([(25, 25), (30, 95), (70, 60)], 1)
+        n * ((y - cy) ** 2 + (x - cx) ** 2 < 260) for n, (cy, cx) in enumerate([(25, 25), (30, 95), (70, 60)], 1)
     )
-    return np.array([0.1, 0.5, 0.7, 0.9])[truth] + np.random.default_rng(0).normal(
-        0, 0.01, truth.shape
-    ), truth
+    return np.array([0.1, 0.5, 0.7, 0.9])[truth] + np.random.default_rng(0).normal(0, 0.01, truth.shape), truth
 
 
 @each_method
@@ -102,9 +94,7 @@ def test_a_cameras_bits_inside_uint16_are_not_taken_for_a_dark_photo(bits, metho
     raw = np.rint(cases.photo(60, 90) / 255 * (2**bits - 1))
     full = np.rint(raw * (65535 / (2**bits - 1)))
     raw[5, 5] = full[5, 5] = 65535
-    np.testing.assert_array_equal(
-        *(gpuseg.segment(form.astype(np.uint16), method=method) for form in (raw, full))
-    )
+    np.testing.assert_array_equal(*(gpuseg.segment(form.astype(np.uint16), method=method) for form in (raw, full)))
 
 
 @each_method
@@ -151,9 +141,7 @@ def test_a_volume_finds_a_ball_with_anisotropic_spacing(method):
     z, y, x = np.mgrid[:12, :30, :30]
     ball = (2 * z - 11) ** 2 + (y - 14) ** 2 + (x - 15) ** 2 < 80
     volume = ball * 800.0 + np.random.default_rng(0).normal(0, 20, ball.shape)
-    labels = gpuseg.segment(
-        volume, method=method, channel_axis=None, spacing=(2, 1, 1), n_segments=2, min_size=200
-    )
+    labels = gpuseg.segment(volume, method=method, channel_axis=None, spacing=(2, 1, 1), n_segments=2, min_size=200)
     assert likeness(labels, ball.astype(int)) > 0.97
 
 

@@ -27,9 +27,7 @@ PHOTOS, OUT = Path("photos"), Path("out")
 
 
 def label_files(folder=OUT):
-    return sorted(
-        name.removesuffix(".labels.tif") for name in contents(folder) if name.endswith(".labels.tif")
-    )
+    return sorted(name.removesuffix(".labels.tif") for name in contents(folder) if name.endswith(".labels.tif"))
 
 
 @pytest.mark.parametrize("format", ["tif", "png", "npy"])
@@ -86,9 +84,7 @@ def test_an_input_that_matches_nothing_is_an_error(nothing):
     assert not OUT.exists()
 
 
-@pytest.mark.parametrize(
-    "options", [{"method": "slic"}, {"n_segments": 0}, {"format": "jpg"}, {"backend": "tpu"}]
-)
+@pytest.mark.parametrize("options", [{"method": "slic"}, {"n_segments": 0}, {"format": "jpg"}, {"backend": "tpu"}])
 def test_a_bad_option_stops_the_job_before_it_starts(options):
     with pytest.raises(ValueError):
         segment_files(make_photos(PHOTOS, 1), OUT, **options)

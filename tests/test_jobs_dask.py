@@ -34,9 +34,7 @@ def collection(tmp_path_factory):
 
 def test_the_command_equals_a_local_run(client, collection, tmp_path):
     photos, expected = collection
-    job = start(
-        "segment", photos, "-o", tmp_path, "--save-hierarchy", "--scheduler", client.scheduler.address
-    )
+    job = start("segment", photos, "-o", tmp_path, "--save-hierarchy", "--scheduler", client.scheduler.address)
     _, errors = job.communicate()
     assert (job.returncode, "empty.png: the file is empty" in errors) == (1, True)
     assert contents(tmp_path) == expected
@@ -47,9 +45,7 @@ def test_a_worker_killed_midway(client, collection, tmp_path, monkeypatch):
     monkeypatch.setattr(cluster, "CHUNK_FILES", dict.fromkeys(cluster.CHUNK_FILES, 4))
     victim, submit = min(client.run(os.getpid).values()), client.submit
     sent, in_flight = [], []
-    monkeypatch.setattr(
-        client, "submit", lambda *call, **options: sent.extend(call[2]) or submit(*call, **options)
-    )
+    monkeypatch.setattr(client, "submit", lambda *call, **options: sent.extend(call[2]) or submit(*call, **options))
 
     def progress(summary, outcome):
         in_flight.append(len(sent) - summary.done - summary.failed)

@@ -62,9 +62,7 @@ def test_a_renamed_copy_is_perfect(shape, rename):
 
 
 def test_a_label_image_may_be_nested_lists():
-    assert metrics.covering([[1, 1, 2, 2]], np.array([[1, 1, 1, 2]])) == pytest.approx(
-        (3 * 2 / 3 + 1 / 2) / 4
-    )
+    assert metrics.covering([[1, 1, 2, 2]], np.array([[1, 1, 1, 2]])) == pytest.approx((3 * 2 / 3 + 1 / 2) / 4)
 
 
 @given(trees())
@@ -87,9 +85,7 @@ def test_a_wholly_masked_image_is_one_region():
     assert found.covering.tolist() == found.n_regions.tolist() == [1, 1]
 
 
-@given(
-    arrays(np.float64, (9, 11), elements=st.sampled_from([0, 0.25, 0.5, 0.75, 1, 1, 1]), fill=st.nothing())
-)
+@given(arrays(np.float64, (9, 11), elements=st.sampled_from([0, 0.25, 0.5, 0.75, 1, 1, 1]), fill=st.nothing()))
 def test_ucm2_cuts_are_the_components_below_each_threshold(grid):
     grid[1::2, 1::2] = 0
     thresholds = [0.5, 0.1, 0.25, 0.8, 0.75, 1]

@@ -31,11 +31,7 @@ def slow_scores(image, labels):
         borders = Counter(labels[q] for p in pixels for q in around(p, 1) if labels[q] != label)
         colour = lab[inside].mean(0)
         e_cw += np.sum(np.linalg.norm(lab[inside] - colour, axis=1) > 6) / n
-        e_cw += (
-            6
-            / n
-            * sum(w for j, w in borders.items() if np.linalg.norm(lab[labels == j].mean(0) - colour) < 6)
-        )
+        e_cw += 6 / n * sum(w for j, w in borders.items() if np.linalg.norm(lab[labels == j].mean(0) - colour) < 6)
 
         for f in np.moveaxis(values, -1, 0):
             contrasts = [[(inside[q], abs(f[p] - f[q]) / 255) for q in around(p, 3)] for p in pixels]
@@ -76,9 +72,7 @@ def test_scores_equal_their_definitions(seed, shape):
     assert found == pytest.approx(slow_scores(image, labels), abs=1e-9)
 
 
-@pytest.mark.parametrize(
-    "convert", [lambda x: x * np.uint16(257), lambda x: x / 255, lambda x: np.float32(x / 255)]
-)
+@pytest.mark.parametrize("convert", [lambda x: x * np.uint16(257), lambda x: x / 255, lambda x: np.float32(x / 255)])
 @pytest.mark.parametrize("bands", [0, slice(None)])
 def test_one_picture_scores_alike_in_every_dtype(convert, bands):
     image, labels = blotches(1)
@@ -86,9 +80,7 @@ def test_one_picture_scores_alike_in_every_dtype(convert, bands):
     assert unsupervised_scores(convert(image), labels) == pytest.approx(unsupervised_scores(image, labels))
 
 
-@pytest.mark.parametrize(
-    "convert", [lambda x: np.uint16(x * 4095), lambda x: x * 901.5 - 400, lambda x: x / 1e4]
-)
+@pytest.mark.parametrize("convert", [lambda x: np.uint16(x * 4095), lambda x: x * 901.5 - 400, lambda x: x / 1e4])
 def test_scientific_values_score_alike_in_any_unit(convert):
     image, labels = np.array([[0, 1, 1, 2, 4, 5]] * 2), [[1, 1, 1, 2, 2, 2]] * 2
     expected = unsupervised_scores(np.uint8(image * 51), labels)

@@ -44,9 +44,7 @@ def layout_assertions():
 
 def stack_bytes(report):
     """For each kernel, its stack frame and spills together: local memory, which is as slow as global."""
-    pattern = (
-        r"properties for (\w+)\s[^\n]*?(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill"
-    )
+    pattern = r"properties for (\w+)\s[^\n]*?(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill"
     return {name: sum(map(int, sizes)) for name, *sizes in re.findall(pattern, report)}
 
 
@@ -78,9 +76,7 @@ def test_every_kernel_builds_as_the_launcher_expects(architecture):
 
 def inexact_instructions(ptx):
     """Those that round otherwise than a CPU does, or that leave the assembler free to fuse."""
-    pattern = (
-        r"(?<=\s)(?:(?:fma|mad)\.[\w.]*|\w+\.(?:approx|full)[\w.]*|(?:add|sub|mul)\.(?:ftz\.)?)f(?:32|64)\b"
-    )
+    pattern = r"(?<=\s)(?:(?:fma|mad)\.[\w.]*|\w+\.(?:approx|full)[\w.]*|(?:add|sub|mul)\.(?:ftz\.)?)f(?:32|64)\b"
     return set(re.findall(pattern, ptx))
 
 

@@ -31,9 +31,7 @@ def masked_images(draw):
     shape = draw(st.sampled_from([(1, 1), (1, 23), (23, 1), (2, 2), (17, 19), (40, 70), (4, 9, 8)]))
     rng = np.random.default_rng(draw(st.integers(0, 10**6)))
     pixels = rng.integers(0, draw(st.sampled_from([1, 3, 256])), (*shape, 3), np.uint8)
-    return gpuseg.Raster(
-        pixels, rng.random(shape) >= draw(st.sampled_from([0, 0.1, 0.5, 1])), channel_axis=-1
-    )
+    return gpuseg.Raster(pixels, rng.random(shape) >= draw(st.sampled_from([0, 0.1, 0.5, 1])), channel_axis=-1)
 
 
 @given(
@@ -43,18 +41,14 @@ def masked_images(draw):
 )
 def test_cuts_are_exact_nested_connected_and_large_enough(method, image, counts, min_size):
     tree = gpuseg.hierarchy(image, method=method, min_size=min_size)
-    pieces, n_pieces = measure.label(
-        image.mask, connectivity=connectivity(method, image.mask), return_num=True
-    )
+    pieces, n_pieces = measure.label(image.mask, connectivity=connectivity(method, image.mask), return_num=True)
     assert len(tree.merges) == len(tree.altitudes) == tree.n_leaves - n_pieces
     assert (np.diff(tree.altitudes) >= 0).all()
     coarse, fine = (tree.cut(count) for count in sorted(counts))
     for labels, count in zip((coarse, fine), sorted(counts), strict=True):
         assert_well_formed(labels, method, image.mask)
         assert labels.max() == np.clip(count, n_pieces, tree.n_leaves)
-        np.testing.assert_array_equal(
-            labels, gpuseg.segment(image, method=method, n_segments=count, min_size=min_size)
-        )
+        np.testing.assert_array_equal(labels, gpuseg.segment(image, method=method, n_segments=count, min_size=min_size))
     assert len(set(zip(fine.flat, coarse.flat, strict=True))) == len(np.unique(fine))
     sizes, room = np.bincount(tree.leaves.ravel())[tree.leaves], np.bincount(pieces.ravel())[pieces]
     assert (sizes >= np.minimum(min_size or 1, room)).all()

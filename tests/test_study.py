@@ -33,9 +33,7 @@ def arguments(tmp_path):
 
 def rows(table):
     """A Markdown table's cells, by each line's first."""
-    return {
-        first: rest for first, *rest in (line[2:-2].split(" | ") for line in table.strip().splitlines()[2:])
-    }
+    return {first: rest for first, *rest in (line[2:-2].split(" | ") for line in table.strip().splitlines()[2:])}
 
 
 def test_friedman_equals_scipy_and_the_papers_degrees_of_freedom():
@@ -113,7 +111,5 @@ def test_the_quality_table_holds_each_methods_scores(arguments, capsys, monkeypa
         return np.mean([metrics.pri(segment(photo, **options), THIRDS) for photo in PHOTOS.values()])
 
     assert table["**perceptual**, automatic cut"][1] == f"{pri(gpuseg.segment):.3f}"
-    assert table["SRM"][1].startswith(
-        f"{max(pri(baselines.srm, q=q) for q in baselines.SRM.settings):.3f} / "
-    )
+    assert table["SRM"][1].startswith(f"{max(pri(baselines.srm, q=q) for q in baselines.SRM.settings):.3f} / ")
     assert {len(cells) for cells in table.values()} == {6}

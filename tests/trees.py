@@ -29,9 +29,7 @@ def random_tree(seed, shape=(7, 9), masked=0.0):
             node[np.isin(node, merges[-1])] = n + len(merges) - 1
     altitudes = np.sort(10.0 ** (rng.integers(-6, 18, len(merges)) / 2)).astype(np.float32)
     n_auto = int(n - len(merges) * 3 // 4)
-    return Hierarchy(
-        leaves, np.array(merges, np.int32).reshape(-1, 2), altitudes, method="hmnn", n_auto=n_auto
-    )
+    return Hierarchy(leaves, np.array(merges, np.int32).reshape(-1, 2), altitudes, method="hmnn", n_auto=n_auto)
 
 
 def chain(height, width):

@@ -28,9 +28,7 @@ def _open(name: str) -> Backend | RuntimeError:
 def _create(name: str) -> Backend:
     from gpuseg.backends import cpu, cuda, host
 
-    return (
-        cuda.CudaBackend() if name == "cuda" else cpu.CpuBackend() if name == "cpu" else host.NumpyBackend()
-    )
+    return cuda.CudaBackend() if name == "cuda" else cpu.CpuBackend() if name == "cpu" else host.NumpyBackend()
 
 
 def _has_nvidia_driver() -> bool:
@@ -38,15 +36,13 @@ def _has_nvidia_driver() -> bool:
 
 
 def _first_that_works() -> Backend:
-    causes = []
+    causes: list[str] = []
     # Without a driver, importing CuPy to hear so would double a short command's time.
     for name in NAMES if _has_nvidia_driver() else NAMES[1:]:
         backend = _open(name)
         if not isinstance(backend, RuntimeError):
             if causes:
-                warnings.warn(
-                    f"gpuseg is using the {name} backend, because {'; '.join(causes)}", RuntimeWarning, 2
-                )
+                warnings.warn(f"gpuseg is using the {name} backend, because {'; '.join(causes)}", RuntimeWarning, 2)
             return backend
         causes.append(f"{name} does not work: {backend}")
     raise RuntimeError("; ".join(causes))
@@ -64,9 +60,7 @@ def resolve(name: str | None = None) -> Backend:
         raise ValueError(f'{where} must be "auto", "cuda", "cpu" or "numpy", not {chosen!r}')
     backend = _open(chosen)
     if isinstance(backend, RuntimeError):
-        raise RuntimeError(
-            f'the {chosen} backend does not work here: {backend}; backend="auto" takes one that does'
-        )
+        raise RuntimeError(f'the {chosen} backend does not work here: {backend}; backend="auto" takes one that does')
     return backend
 
 

@@ -12,8 +12,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-import platformdirs
-
 # Without fused multiply-add every processor rounds alike.
 FLAGS = (
     *("-std=c++17", "-O3", "-shared", "-fPIC", "-fno-strict-aliasing"),
@@ -34,11 +32,15 @@ def _processor() -> str:
     """What `-march=native` depends on, since machines of a cluster may share one home folder."""
     try:
         with open("/proc/cpuinfo") as info:
-            return str(
-                re.findall(r"^(?:model name|flags|Features|CPU part).*", info.read(8192), re.MULTILINE)[:2]
-            )
+            return str(re.findall(r"^(?:model name|flags|Features|CPU part).*", info.read(8192), re.MULTILINE)[:2])
     except OSError:
         return platform.machine() + platform.processor()
+
+
+def _user_cache() -> str:
+    import platformdirs
+
+    return platformdirs.user_cache_dir("gpuseg")
 
 
 def build(source: str, what: str) -> ctypes.CDLL:
@@ -46,7 +48,7 @@ def build(source: str, what: str) -> ctypes.CDLL:
     command = [*compiler_command(), *FLAGS]
     binary = os.stat(command[0])
     identity = repr((source, command, binary.st_size, binary.st_mtime_ns, _processor()))
-    folder = Path(os.environ.get("GPUSEG_CACHE_DIR") or platformdirs.user_cache_dir("gpuseg"))
+    folder = Path(os.environ.get("GPUSEG_CACHE_DIR") or _user_cache())
     library = folder / f"{hashlib.sha256(identity.encode()).hexdigest()[:24]}.so"
     try:
         if not library.exists():
@@ -63,20 +65,12 @@ def _compile(command: list[str], source: str, what: str, library: Path) -> None:
 
     library.parent.mkdir(parents=True, exist_ok=True)
     # The lock only spares workers that start together from all compiling; the rename is what makes it safe.
-    with (
-        filelock.FileLock(library.with_suffix(".lock")),
-        tempfile.TemporaryDirectory(dir=library.parent) as scratch,
-    ):
+    with filelock.FileLock(library.with_suffix(".lock")), tempfile.TemporaryDirectory(dir=library.parent) as scratch:
         if library.exists():
             return
-        print(
-            f"gpuseg: compiling {what} for this processor; this happens once and takes some seconds",
-            file=sys.stderr,
-        )
+        print(f"gpuseg: compiling {what} for this processor; this happens once and takes some seconds", file=sys.stderr)
         built = Path(scratch) / library.name
-        done = subprocess.run(
-            [*command, "-x", "c++", "-", "-o", built], input=source.encode(), capture_output=True
-        )
+        done = subprocess.run([*command, "-x", "c++", "-", "-o", built], input=source.encode(), capture_output=True)
         if done.returncode:
             raise RuntimeError(f"{command[0]} failed: {done.stderr.decode(errors='replace').strip()[:2000]}")
         built.replace(library)

@@ -7,15 +7,15 @@ import numpy as np
 
 SAMPLES = 4096  # pixels that a band's robust range is judged by
 GOODNESS_STEPS = 2**21  # fixed point for one pixel's Si or Se
-CUES = 2  # values that an edge sums along its length
 STALL_RATIO = 128  # a round has stalled if it has more edges than this for each merge
+FEW_NEIGHBOURS = 24  # these three are explained at `operations.Shortcut`
+HUB_NEIGHBOURS = 512
+SAMPLED_TERMS = 64
 
 # Each blur's sigma in pixels, and the radius where it is cut off.
-FINE = (0.8, 2)
-COARSE = (2.5, 6)
-SURROUND = (6.0, 12)
-FINE_TEXTURE = (0.6, 2)
-COARSE_TEXTURE = (1.5, 4)
+FINE = (0.7, 2)
+COARSE = (1.8, 4)
+SURROUND = (4.5, 8)
 MAX_RADIUS = SURROUND[1]
 
 # Levels to colour values, as (level - zero) * scale.

@@ -80,9 +80,7 @@ class CudaRuntime(Runtime):
         places, owners, start = [], [staged], 0
         for array, size in zip(arrays, sizes, strict=True):
             if size:
-                places.append(
-                    (staged.address + start, _copy_into(staging[start : start + array.nbytes], array))
-                )
+                places.append((staged.address + start, _copy_into(staging[start : start + array.nbytes], array)))
                 start += size
             else:
                 local = self._cupy.asarray(array)  # a mask may be on another GPU than its image
@@ -156,9 +154,7 @@ class CudaBackend:
             import cupy
         except ImportError as error:
             cause = str(error).strip().splitlines()[0]
-            raise RuntimeError(
-                f"CuPy cannot be imported ({cause}); install gpuseg's cuda12 or cuda13 extra"
-            ) from error
+            raise RuntimeError(f"CuPy cannot be imported ({cause}); install gpuseg's cuda12 or cuda13 extra") from error
         self._cupy = cupy
         self._of_thread = threading.local()
         try:

@@ -7,6 +7,7 @@ operation advances all of them, and per-image results come as arrays or lists in
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,6 +15,16 @@ import numpy as np
 from gpuseg.raster import Raster
 
 Batch = Any  # a backend's own, like the other values that are only handed from one operation to the next
+
+
+class Shortcut(IntEnum):
+    """Ways to spend less on Si and Se, for a forest with no merges."""
+
+    EXACT = 0
+    #: Counts only each region's first FEW_NEIGHBOURS, so Se comes out too high or right.
+    BOUND = 1
+    #: A region of more than HUB_NEIGHBOURS is summed over a sample, of SAMPLED_TERMS terms for each of its pixels.
+    SAMPLE_HUBS = 2
 
 
 @dataclass(frozen=True)
@@ -103,9 +114,12 @@ class Operations(Protocol):
     def forest_of(self, leaves: Any, joins: Sequence[np.ndarray] | None = None, /) -> Forest:
         """Hierarchies from (m, 2) pairs of leaves, counted from 0, in merge order. With none, no merges."""
 
-    def pixel_cues(self, batch: Any, /) -> Any: ...
+    def pixel_cues(self, batch: Any, weights: dict[str, float], /) -> Any: ...
 
     def basins(self, cues: Any, /) -> Partition: ...
+
+    def count_crisp(self, batch: Any, /) -> np.ndarray:
+        """(images, 3): the unmasked pixels, the crisp ones and the soft ones, as kernels/basins.cu has them."""
 
     def perceptual_graph(self, cues: Any, leaves: Any, weights: dict[str, float], /) -> PerceptualGraph: ...
 
@@ -118,7 +132,7 @@ class Operations(Protocol):
     def merge_cheapest(self, leaves: Any, /) -> Forest:
         """PSEG's Algorithm 1."""
 
-    def trace_goodness(self, forest: Any, sigma: float, /) -> list[np.ndarray]:
+    def trace_goodness(self, forest: Any, sigma: float, shortcut: Shortcut = Shortcut.EXACT, /) -> list[np.ndarray]:
         """For each image, (m + 1, 2): Si and Se after each number of merges."""
 
     def measure_regions(self, regions: Any, /) -> list[Measures]: ...

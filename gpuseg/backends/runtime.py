@@ -46,9 +46,7 @@ def _checked(value: Any, declaration: source.Declaration) -> Any:
 
 def struct(type_name: str, **values: Any) -> Any:
     """One of the kernels' structs, to pass by value. It keeps its buffers, in `values`."""
-    made = source.c_type(type_name)(
-        *[_checked(values[field.name], field) for field in source.fields(type_name)]
-    )
+    made = source.c_type(type_name)(*[_checked(values[field.name], field) for field in source.fields(type_name)])
     made.values = values
     return made
 
@@ -95,9 +93,7 @@ class Runtime(ABC):
 
     def launch(self, name: str, blocks: int, *arguments: Any) -> None:
         kernel = source.signature(name)
-        checked = [
-            _checked(value, parameter) for value, parameter in zip(arguments, kernel.parameters, strict=True)
-        ]
+        checked = [_checked(value, parameter) for value, parameter in zip(arguments, kernel.parameters, strict=True)]
         if blocks > 0:
             self._run(kernel, int(blocks), checked)
 
@@ -133,11 +129,7 @@ class Runtime(ABC):
 
     def download(self, buffer: Buffer) -> np.ndarray:
         """A copy on the host. This waits for the device."""
-        return (
-            self._read(buffer).view(dtype_of(buffer.type))
-            if buffer.size
-            else np.empty(0, dtype_of(buffer.type))
-        )
+        return self._read(buffer).view(dtype_of(buffer.type)) if buffer.size else np.empty(0, dtype_of(buffer.type))
 
     def take(self, values: Buffer, indices: Buffer) -> Buffer:
         out = self.empty("int", indices.size)

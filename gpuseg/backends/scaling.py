@@ -86,10 +86,7 @@ def _rgb_mapping(raster: Raster, survey: Survey) -> Mapping:
 
 def _stretch(survey: Survey) -> Mapping:
     mostly_flat = survey.high == survey.low
-    low, high = (
-        np.where(mostly_flat, survey.least, survey.low),
-        np.where(mostly_flat, survey.most, survey.high),
-    )
+    low, high = (np.where(mostly_flat, survey.least, survey.low), np.where(mostly_flat, survey.most, survey.high))
     span = np.where(high > low, high - low, np.inf)
     clarity = (high - low) / np.maximum(span, NOISE_SPAN * survey.noise)
     weight = clarity / clarity.max() if clarity.any() else clarity

@@ -14,7 +14,7 @@ from gpuseg.limits import MAX_BANDS
 FILES = (
     *("portable.cuh", "maths.cuh", "stages.cuh", "colour.cuh", "batch.cuh", "filters.cuh"),
     *("arrays.cu", "ingest.cu", "colour.cu", "components.cu", "graph.cu", "groups.cu", "forest.cu"),
-    *("cues.cu", "basins.cu", "perceptual.cu"),
+    *("cues.cu", "basins.cu", "regions.cu", "perceptual.cu"),
     *("natural.cu", "medians.cu", "partners.cu"),
     *("pseg.cu", "contacts.cu", "goodness.cu", "tables.cu"),
 )
@@ -75,7 +75,9 @@ def _constants() -> dict[str, int]:
         "SAMPLES": constants.SAMPLES,
         "GOODNESS_STEPS": constants.GOODNESS_STEPS,
         "STALL_RATIO": constants.STALL_RATIO,
-        "CUES": constants.CUES,
+        "FEW_NEIGHBOURS": constants.FEW_NEIGHBOURS,
+        "HUB_NEIGHBOURS": constants.HUB_NEIGHBOURS,
+        "SAMPLED_TERMS": constants.SAMPLED_TERMS,
         "FINE_RADIUS": constants.FINE[1],
         "COARSE_RADIUS": constants.COARSE[1],
         "MAX_RADIUS": constants.MAX_RADIUS,
@@ -101,9 +103,7 @@ def _declarations(text: str) -> list[Declaration]:
 @functools.cache
 def signature(name: str) -> Signature:
     atomic, threads, parameters = _kernel_heads()[name]
-    return Signature(
-        name, int(threads), bool(atomic), tuple(_declarations(p)[0] for p in parameters.split(","))
-    )
+    return Signature(name, int(threads), bool(atomic), tuple(_declarations(p)[0] for p in parameters.split(",")))
 
 
 @functools.cache
@@ -118,9 +118,7 @@ def signatures() -> list[Signature]:
 
 @functools.cache
 def fields(struct: str) -> tuple[Declaration, ...]:
-    body = re.findall(
-        rf"^struct (?:alignas\(\d+\) )?{struct} {{(.*?);\s*}};", _code(), re.MULTILINE | re.DOTALL
-    )[0]
+    body = re.findall(rf"^struct (?:alignas\(\d+\) )?{struct} {{(.*?);\s*}};", _code(), re.MULTILINE | re.DOTALL)[0]
     return tuple(field for line in body.split(";") for field in _declarations(line))
 
 
@@ -130,9 +128,7 @@ _types = dict(SCALARS)
 def c_type(name: str) -> Any:
     """The ctypes twin of a scalar or struct of the kernels."""
     if name not in _types:
-        layout = [
-            (f.name, declared_type(f) * f.length if f.length else declared_type(f)) for f in fields(name)
-        ]
+        layout = [(f.name, declared_type(f) * f.length if f.length else declared_type(f)) for f in fields(name)]
         # Threads may get here together, and ctypes needs them all to use the same class.
         _types.setdefault(name, type(name, (ctypes.Structure,), {"_fields_": layout}))
     return _types[name]

@@ -20,24 +20,16 @@ NSegments = Annotated[
     int | None,
     typer.Option("--n-segments", "-n", min=1, help="Make this many regions.", rich_help_panel=_CUT),
 ]
-Threshold = Annotated[
-    float | None, typer.Option(help="Apply every merge up to this altitude.", rich_help_panel=_CUT)
-]
-Select = Annotated[
-    Literal["goodness"] | None, typer.Option(help="Choose the level by Si·Se.", rich_help_panel=_CUT)
-]
-MinSize = Annotated[
-    int | None, typer.Option(min=1, help="Leave no region of fewer pixels.", rich_help_panel=_CUT)
-]
+Threshold = Annotated[float | None, typer.Option(help="Apply every merge up to this altitude.", rich_help_panel=_CUT)]
+Select = Annotated[Literal["goodness"] | None, typer.Option(help="Choose the level by Si·Se.", rich_help_panel=_CUT)]
+MinSize = Annotated[int | None, typer.Option(min=1, help="Leave no region of fewer pixels.", rich_help_panel=_CUT)]
 Colorspace = Annotated[
     Literal["rgb", "rgba", "gray", "lab", "bands"] | None,
     typer.Option(help="What the channels are.", rich_help_panel=_IMAGE),
 ]
 ChannelAxis = Annotated[
     str,
-    typer.Option(
-        metavar="AXIS", help="The axis of the channels, or 'none' for a grey volume.", rich_help_panel=_IMAGE
-    ),
+    typer.Option(metavar="AXIS", help="The axis of the channels, or 'none' for a grey volume.", rich_help_panel=_IMAGE),
 ]
 Spacing = Annotated[
     str | None,
@@ -80,9 +72,7 @@ def read_image(
 def _as_options(message: str) -> str:
     """Respell the Python arguments that an error suggests as the command's options."""
     return _ARGUMENT.sub(
-        lambda found: f"--{found[1].replace('_', '-')} {found[3].replace('None', 'none')}".removesuffix(
-            " True"
-        ),
+        lambda found: f"--{found[1].replace('_', '-')} {found[3].replace('None', 'none')}".removesuffix(" True"),
         message,
     )
 

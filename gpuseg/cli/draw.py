@@ -66,9 +66,7 @@ def draw(
 
     file, suffix = io.BytesIO(), output.suffix.lower()
     if kind == "goodness":
-        pictures.goodness_plot(gpuseg.goodness_curve(raster, tree, backend=backend)).savefig(
-            file, format=suffix[1:]
-        )
+        pictures.goodness_plot(gpuseg.goodness_curve(raster, tree, backend=backend)).savefig(file, format=suffix[1:])
     elif kind == "ucm2":
         from scipy.io import savemat
 
@@ -81,9 +79,7 @@ def draw(
             picture = pictures.contact_sheet(raster, tree, style=kind, plane=plane)
         else:
             n_segments = (
-                gpuseg.goodness_curve(raster, tree, backend=backend).best
-                if select and tree.n_leaves
-                else n_segments
+                gpuseg.goodness_curve(raster, tree, backend=backend).best if select and tree.n_leaves else n_segments
             )
             picture = _draw_cut(kind, raster, tree.cut(n_segments, threshold=threshold), plane)
         quality = {} if suffix.startswith(".tif") else {"quality": 92}

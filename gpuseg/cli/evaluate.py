@@ -21,9 +21,7 @@ _DATA, _OTHERS = "The data set", "Score another tool's results"
 
 
 def evaluate(
-    root: Annotated[
-        Path, typer.Argument(help="A folder with images/ and groundTruth/; or, with --truth, of images.")
-    ],
+    root: Annotated[Path, typer.Argument(help="A folder with images/ and groundTruth/; or, with --truth, of images.")],
     split: Annotated[
         str | None,
         typer.Option(help="The subfolder to score; by default test, if it exists.", rich_help_panel=_DATA),
@@ -34,9 +32,7 @@ def evaluate(
     subset: Annotated[
         bool, typer.Option("--subset", help="Pass over images without a label file.", rich_help_panel=_DATA)
     ] = False,
-    labels: Annotated[
-        Path | None, typer.Option(help="A folder of label images.", rich_help_panel=_OTHERS)
-    ] = None,
+    labels: Annotated[Path | None, typer.Option(help="A folder of label images.", rich_help_panel=_OTHERS)] = None,
     ucm2: Annotated[
         Path | None, typer.Option(help="A folder of contour maps, .mat or .npy.", rich_help_panel=_OTHERS)
     ] = None,

@@ -10,9 +10,7 @@ import typer
 from gpuseg.cli import common
 
 Image = Annotated[Path, typer.Argument(help="The image file.", show_default=False)]
-Plane = Annotated[
-    int | None, typer.Option(min=0, help="The slice of a volume to show. By default the middle one.")
-]
+Plane = Annotated[int | None, typer.Option(min=0, help="The slice of a volume to show. By default the middle one.")]
 
 
 def view(

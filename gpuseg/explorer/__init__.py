@@ -97,9 +97,7 @@ def page(
         style=style,
         script=script,
         script_hash=_base64(hashlib.sha256(script.encode()).digest()),
-        data=json.dumps(data, separators=(",", ":")).replace(
-            "<", "\\u003c"
-        ),  # so no text can close the element
+        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),  # so no text can close the element
     )
 
 

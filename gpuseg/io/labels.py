@@ -53,9 +53,7 @@ def encode_labels(
     spacing: Sequence[float] | None,
 ) -> None:
     if labels.dtype.kind not in "biu" or labels.ndim not in (2, 3):
-        raise ValueError(
-            f"labels are integers in 2 or 3 dimensions, not {labels.dtype} of shape {labels.shape}"
-        )
+        raise ValueError(f"labels are integers in 2 or 3 dimensions, not {labels.dtype} of shape {labels.shape}")
     match suffix.lower():
         case ".tif" | ".tiff":
             _write_tiff(file, _fitted(labels, np.int32, "a label TIFF"), georeference, spacing)

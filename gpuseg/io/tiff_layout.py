@@ -128,9 +128,7 @@ class Layout:
         if len(set(units)) > 1:
             if not _METRES.keys() >= set(units):
                 return None
-            steps = [
-                step * _METRES[unit] / _METRES[units[-1]] for step, unit in zip(steps, units, strict=True)
-            ]
+            steps = [step * _METRES[unit] / _METRES[units[-1]] for step, unit in zip(steps, units, strict=True)]
         return tuple(steps) if all(0 < step < math.inf for step in steps) else None
 
 

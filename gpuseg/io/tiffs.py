@@ -85,9 +85,7 @@ def _split_alpha(
     alpha, opaque = samples[..., places[0]], white(samples.dtype)
     colour = np.delete(samples, places[0], axis=-1)
     if kinds[places[0]] == EXTRASAMPLE.ASSOCALPHA:
-        straight = (colour * (np.float32(opaque) / np.where(alpha > 0, alpha, opaque))[..., None]).clip(
-            0, opaque
-        )
+        straight = (colour * (np.float32(opaque) / np.where(alpha > 0, alpha, opaque))[..., None]).clip(0, opaque)
         return (straight if colour.dtype.kind == "f" else straight.round()).astype(colour.dtype), alpha
     # GDAL and tifffile call any fourth band alpha unless told otherwise, so near infrared is often saved so.
     doubtful = page.photometric == PHOTOMETRIC.RGB and (georeferenced or samples.dtype != np.uint8)

@@ -51,18 +51,12 @@ def process_on(
         try:
             yield from submit([task]).result()[1]
         except KilledWorker:
-            yield Outcome(
-                task.source, task.name, error="each worker that tried it died, perhaps out of memory"
-            )
+            yield Outcome(task.source, task.name, error="each worker that tried it died, perhaps out of memory")
 
 
-def _run_chunk(
-    version: str, tasks: list[Task], recipe: Recipe, destination: Destination
-) -> tuple[str, list[Outcome]]:
+def _run_chunk(version: str, tasks: list[Task], recipe: Recipe, destination: Destination) -> tuple[str, list[Outcome]]:
     if version != gpuseg.__version__:
-        raise RuntimeError(
-            f"a worker has gpuseg {gpuseg.__version__}, not {version}; install the same on all"
-        )
+        raise RuntimeError(f"a worker has gpuseg {gpuseg.__version__}, not {version}; install the same on all")
     if not destination.staging.is_dir():
         raise RuntimeError(f"a worker cannot see {destination.folder}; share it at the same path everywhere")
     return recipe.backend_name(), list(process(tasks, recipe, destination))

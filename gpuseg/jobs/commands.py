@@ -90,9 +90,7 @@ def segment_files(
     recipe = Segmenting(
         reading if channel_axis == "auto" else reading | {"channel_axis": channel_axis},
         _given(method=methods.resolve(method), min_size=min_size),
-        _given(
-            n_segments=n_segments, threshold=None if threshold is None else float(threshold), select=select
-        ),
+        _given(n_segments=n_segments, threshold=None if threshold is None else float(threshold), select=select),
         backend,
         (_label_suffix(format), *(suffix for suffix, wanted in extras.items() if wanted)),
     )
@@ -148,9 +146,7 @@ def _paths(inputs: PathLike | Iterable[PathLike]) -> Iterable[PathLike]:
 
 def _folder(output: PathLike) -> Path:
     if os.path.isfile(output):
-        raise NotADirectoryError(
-            f"{os.fspath(output)} is a file; the output is a folder to put label files in"
-        )
+        raise NotADirectoryError(f"{os.fspath(output)} is a file; the output is a folder to put label files in")
     return Path(output).absolute()
 
 

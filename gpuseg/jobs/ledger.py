@@ -78,9 +78,7 @@ class Ledger:
         self._db.execute("DELETE FROM images WHERE name = ?", (os.fsencode(name),))
 
     def entries(self, status: str = "%") -> Iterator[Entry]:
-        return map(
-            _entry, self._db.execute("SELECT * FROM images WHERE status LIKE ? ORDER BY name", (status,))
-        )
+        return map(_entry, self._db.execute("SELECT * FROM images WHERE status LIKE ? ORDER BY name", (status,)))
 
     def enqueue(self, task: Task) -> None:
         row = (os.fsencode(task.name), os.fsencode(task.source), task.stamp, " ".join(task.suffixes))
@@ -111,9 +109,7 @@ def open_ledger(folder: Path) -> Iterator[Ledger]:
     try:
         lock = filelock.FileLock(private / "lock").acquire(blocking=False)
     except filelock.Timeout:
-        raise RuntimeError(
-            f"another job is writing to {folder}; wait for it or choose another folder"
-        ) from None
+        raise RuntimeError(f"another job is writing to {folder}; wait for it or choose another folder") from None
     path = private / "ledger.sqlite"
     with lock, _staging(private) as staging:
         try:
@@ -125,9 +121,7 @@ def open_ledger(folder: Path) -> Iterator[Ledger]:
         except sqlite3.OperationalError as error:
             raise OSError(f"cannot update {path}: {error}; free some space and run this again") from error
         except sqlite3.DatabaseError as error:
-            raise ValueError(
-                f"{path} is damaged ({error}); delete it and rerun with overwrite=True"
-            ) from error
+            raise ValueError(f"{path} is damaged ({error}); delete it and rerun with overwrite=True") from error
 
 
 @contextmanager

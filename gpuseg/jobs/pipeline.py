@@ -56,9 +56,7 @@ class Recipe(Protocol):
     def writers(self, item: Item) -> dict[str, Callable[[BinaryIO], object]]: ...
 
 
-def process(
-    tasks: Iterable[Task], recipe: Recipe, destination: Destination
-) -> Generator[Outcome, None, None]:
+def process(tasks: Iterable[Task], recipe: Recipe, destination: Destination) -> Generator[Outcome, None, None]:
     """The outcome of each task, in order. Raises only if no later task could succeed, as on a full disk."""
 
     def load(item: Item) -> None:

@@ -55,9 +55,7 @@ class Planner:
         with closing(sqlite3.connect("")) as db:
             db.execute("CREATE TABLE seen (name BLOB PRIMARY KEY) WITHOUT ROWID")
             for source, name in self._named():
-                if not db.execute(
-                    "INSERT OR IGNORE INTO seen VALUES (?)", (os.fsencode(name.lower()),)
-                ).rowcount:
+                if not db.execute("INSERT OR IGNORE INTO seen VALUES (?)", (os.fsencode(name.lower()),)).rowcount:
                     raise FileExistsError(
                         f"{source} differs from another input only in case, which the output's disk ignores"
                     )

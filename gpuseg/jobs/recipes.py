@@ -43,9 +43,7 @@ class Segmenting:
     def check(self) -> None:
         """Raise for a bad option now, and not once for every file."""
         spacing = self.reading.get("spacing")
-        image = gpuseg.Raster(
-            _ONE_PIXEL[None] if len(spacing or ()) > 2 else _ONE_PIXEL, None, "gray", None, spacing
-        )
+        image = gpuseg.Raster(_ONE_PIXEL[None] if len(spacing or ()) > 2 else _ONE_PIXEL, None, "gray", None, spacing)
         gpuseg.segment(image, **self.building, **self.cutting, backend=self.backend)
 
     def backend_name(self) -> str:
@@ -100,9 +98,7 @@ class Cutting:
         return f"cut {_spelled(self.cutting) or 'automatic'}"
 
     def check(self) -> None:
-        gpuseg.Hierarchy(np.ones((1, 1), np.int32), np.zeros((0, 2), np.int32), np.zeros(0)).cut(
-            **self.cutting
-        )
+        gpuseg.Hierarchy(np.ones((1, 1), np.int32), np.zeros((0, 2), np.int32), np.zeros(0)).cut(**self.cutting)
 
     def backend_name(self) -> str:
         return ""

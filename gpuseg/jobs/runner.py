@@ -27,9 +27,7 @@ def log_failures(summary: Summary, outcome: Outcome | None) -> None:
         logging.getLogger("gpuseg").warning("%s: %s", outcome.source, outcome.error)
 
 
-def run(
-    inputs: Inputs, folder: Path, recipe: Recipe, overwrite: bool, client: Any, progress: Progress
-) -> Summary:
+def run(inputs: Inputs, folder: Path, recipe: Recipe, overwrite: bool, client: Any, progress: Progress) -> Summary:
     summary = Summary(passed_over=inputs.passed_over)
     check_manifest_is_ours(folder)
     with open_ledger(folder) as ledger:

@@ -15,6 +15,4 @@ def resolve(method: str | Method) -> Method:
     for kind in (Perceptual, HMNN, PSEG):
         if method == kind.name:
             return kind()
-    raise ValueError(
-        f'method must be "perceptual", "hmnn", "pseg" or an object like gpuseg.HMNN(k=2), not {method!r}'
-    )
+    raise ValueError(f'method must be "perceptual", "hmnn", "pseg" or an object like gpuseg.HMNN(k=2), not {method!r}')

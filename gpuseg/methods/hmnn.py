@@ -6,9 +6,8 @@ from typing import ClassVar
 import numpy as np
 
 from gpuseg.backends.operations import Batch, Forest, Operations, Partition
-from gpuseg.cuts import merges_up_to
 from gpuseg.inputs import pixel_count, whole_number
-from gpuseg.methods.selection import DEFAULT_SIGMA
+from gpuseg.methods.selection import merges_of_best_level
 from gpuseg.raster import Raster
 
 
@@ -49,20 +48,11 @@ class HMNN:
             graph.merge_partners(accepts, reaches)
         return graph.finish().without_small(min_size)
 
-    def automatic_merges(self, ops: Operations, forest: Forest) -> np.ndarray:
-        """The level of highest Si·Se, short of the last."""
-        altitudes = forest.altitudes()
-        best, best_f = np.zeros_like(forest.merge_counts), np.full(len(altitudes), -1.0)
-        cut, applied = forest, np.zeros_like(best)
-        for level in range(int(max(levels[-1] if levels.size else 0 for levels in altitudes))):
-            wanted = np.array([merges_up_to(level, levels) for levels in altitudes])
-            cut, applied = cut.above(wanted - applied), wanted
-            f = np.array(
-                [curve[0].prod() for curve in ops.trace_goodness(ops.forest_of(cut.leaves), DEFAULT_SIGMA)]
-            )
-            better = (f > best_f) & (applied < forest.merge_counts)
-            best, best_f = np.where(better, applied, best), np.where(better, f, best_f)
-        return best
+    def altitudes(self, forest: Forest) -> list[np.ndarray]:
+        return forest.altitudes()
+
+    def automatic_merges(self, ops: Operations, batch: Batch, forest: Forest) -> np.ndarray:
+        return merges_of_best_level(ops, forest)
 
     def bytes_needed(self, raster: Raster) -> int:
         return pixel_count(raster) * ((160 if len(raster.shape) == 3 else 500) + 20 * raster.shape[-1])

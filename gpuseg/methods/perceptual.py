@@ -6,29 +6,70 @@ from typing import ClassVar
 import numpy as np
 
 from gpuseg.backends.operations import Batch, Forest, Operations, Partition
-from gpuseg.cuts import merges_up_to
 from gpuseg.inputs import pixel_count
+from gpuseg.methods import detail
 from gpuseg.raster import Raster
 
-WEIGHTS = {"floor": 0.01, "texture": 1.4, "histogram": 3.5, "fine": 0.9, "contrast": 1.9}
+# Fitted to BSDS500's training split by benchmarks/fit.py. docs/methods.md has the formulas.
+WEIGHTS = {
+    # A pixel's boundary strength.
+    "gradient": 0.55,
+    "fine_contrast": 11.0,
+    "coarse_contrast": 3.8,
+    "texture_edge": 17.0,
+    "chroma_contrast": 12.5,
+    # Two regions' difference.
+    "floor": 0.3,
+    "lightness": 2.9,
+    "chroma": 6.0,
+    "lightness_texture": 6.5,
+    "chroma_texture": 7.5,
+    "energy": 2.6,
+    "orientation": 13.0,
+    # Their sizes and their boundary.
+    "speck": 60.0,
+    "frame": 0.65,
+    "size_power": 0.79,
+    "length_power": 0.54,
+    "strength_power": 4.1,
+}
+# The rim of a cell is not a texture, and texture within slices says little about a volume.
+WITHOUT_COLOUR = {"floor": 2.0, "orientation": 3.0}
+IN_VOLUMES = {"floor": 8.0} | dict.fromkeys(
+    ("texture_edge", "lightness_texture", "chroma_texture", "energy", "orientation", "frame"), 0.0
+)
 
 
 @dataclass(frozen=True)
 class Perceptual:
-    """The default method."""
+    """The default method. From basins of the gradient, regions that are each other's cheapest neighbour merge.
+
+    A merge costs difference · size^p · (1 + strength)^r / length^q. The difference is between the two regions'
+    histograms of colour and texture, and the strength is the mean local contrast along their boundary. A merge's
+    altitude is the larger of its cost and its children's, on a scale that partly adapts to the image.
+    """
 
     name: ClassVar[str] = "perceptual"
 
     def build(self, ops: Operations, batch: Batch, leaves: Partition | None, min_size: int) -> Forest:
-        cues = ops.pixel_cues(batch)
-        graph = ops.perceptual_graph(cues, leaves or ops.basins(cues), WEIGHTS)
+        weights = WEIGHTS | ({} if batch.is_colour else WITHOUT_COLOUR) | (IN_VOLUMES if batch.is_volume else {})
+        cues = ops.pixel_cues(batch, weights)
+        graph = ops.perceptual_graph(cues, leaves or ops.basins(cues), weights)
         del cues
         while graph.is_large():
             graph.merge_round()
         return graph.finish().without_small(min_size)
 
-    def automatic_merges(self, ops: Operations, forest: Forest) -> np.ndarray:
-        return np.array([merges_up_to(9e5, altitudes) for altitudes in forest.altitudes()])
+    def altitudes(self, forest: Forest) -> list[np.ndarray]:
+        return [detail.rescaled(costs) for costs in forest.altitudes()]
+
+    def automatic_merges(self, ops: Operations, batch: Batch, forest: Forest) -> np.ndarray:
+        merges = np.array([detail.merges_to_apply(costs, batch.is_volume) for costs in forest.altitudes()])
+        if batch.rasters[0].leaves is not None:
+            return merges
+        used, crisp, soft = ops.count_crisp(batch).T
+        is_drawing = (soft == 0) & (crisp >= 0.98 * used)  # its leaves are its shapes
+        return np.where(is_drawing, 0, merges)
 
     def bytes_needed(self, raster: Raster) -> int:
         return pixel_count(raster) * ((80 if len(raster.shape) == 3 else 160) + 18 * raster.shape[-1])

@@ -43,7 +43,10 @@ class PSEG:
             fine.above(merges_for_count(START_REGIONS, fine.leaves.counts, fine.merge_counts)).leaves
         )
 
-    def automatic_merges(self, ops: Operations, forest: Forest) -> np.ndarray:
+    def altitudes(self, forest: Forest) -> list[np.ndarray]:
+        return forest.altitudes()
+
+    def automatic_merges(self, ops: Operations, batch: Batch, forest: Forest) -> np.ndarray:
         return merges_of_best_partition(ops, forest, self.sigma)
 
     def bytes_needed(self, raster: Raster) -> int:

@@ -85,9 +85,7 @@ def evaluate(
         if callable(method):
             yield from (method(image.pixels, **options) for image in images)
             return
-        for index, tree in enumerate(
-            gpuseg.hierarchy_stream(images, method=method, errors="yield", **options)
-        ):
+        for index, tree in enumerate(gpuseg.hierarchy_stream(images, method=method, errors="yield", **options)):
             if isinstance(tree, Exception):
                 raise ValueError(f"{samples[index].image}: {tree}") from tree
             yield tree

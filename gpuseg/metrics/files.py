@@ -152,9 +152,7 @@ def read_ucm2(path: str | Path, thresholds: ArrayLike) -> Partitions:
     with open(path, "rb") as file, decoding(path):
         grid = np.load(file) if suffix == ".npy" else loadmat(file).get("ucm2") if suffix == ".mat" else None
         if grid is None:
-            raise Refused(
-                "it is no .npy file or .mat file with `ucm2`; label images are scored with --labels"
-            )
+            raise Refused("it is no .npy file or .mat file with `ucm2`; label images are scored with --labels")
         if grid.max() > 1.001:
             raise Refused(f"its values reach {grid.max():g}; scale all the maps alike to 0..1")
     try:

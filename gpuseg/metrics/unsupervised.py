@@ -51,9 +51,7 @@ def unsupervised_scores(image: Any, labels: Any, **image_options: Any) -> Unsupe
     raster, labels = describe(image, **image_options), to_numpy(labels)
     batch = Batch(raster)
     if labels.shape != raster.shape[:-1]:
-        raise ValueError(
-            f"the labels have shape {labels.shape} and the image {raster.shape}; they must match"
-        )
+        raise ValueError(f"the labels have shape {labels.shape} and the image {raster.shape}; they must match")
     if not batch.valid.any():
         raise ValueError("the mask leaves no pixel to score")
     regions = _Regions(labels, batch.valid.reshape(labels.shape))

@@ -67,9 +67,7 @@ def _cracks(tree: Hierarchy, normalize: bool, plane: int | None) -> list[np.ndar
     never = 1.0 if normalize else np.inf
     by_merge = np.full(tree.n_leaves, never, np.float32)
     by_merge[: len(tree.merges)] = (
-        (tree.n_leaves - np.searchsorted(tree.altitudes, tree.altitudes)) ** -0.25
-        if normalize
-        else tree.altitudes
+        (tree.n_leaves - np.searchsorted(tree.altitudes, tree.altitudes)) ** -0.25 if normalize else tree.altitudes
     )
     dendrogram, cracks = Dendrogram(tree), []
     for a, b in (leaves[:, :-1], leaves[:, 1:]), (leaves[:-1], leaves[1:]):

@@ -82,8 +82,7 @@ def _described(raster: Raster, shape: tuple[int, ...]) -> Raster:
             colorspace = raster.colorspace or ("rgba" if pixels.shape[axis] == 4 else None)
             return describe(pixels, channel_axis=axis, colorspace=colorspace)
     raise ValueError(
-        f"labels of shape {shape} do not fit an image of shape {pixels.shape}; "
-        "pass the image that was segmented"
+        f"labels of shape {shape} do not fit an image of shape {pixels.shape}; pass the image that was segmented"
     )
 
 

@@ -50,12 +50,8 @@ def contact_sheet(
     index = plane_index(leaves, plane)
     picture, leaves = to_rgb(image, leaves)[index], leaves[index]
     width, height = (max(round(length * size / max(leaves.shape)), 1) for length in leaves.shape[::-1])
-    picture = np.array(
-        Image.fromarray(show_mask(picture, leaves)).resize((width, height), Image.Resampling.BOX)
-    )
-    leaves = np.array(
-        Image.fromarray(leaves.astype(np.int32)).resize((width, height), Image.Resampling.NEAREST)
-    )
+    picture = np.array(Image.fromarray(show_mask(picture, leaves)).resize((width, height), Image.Resampling.BOX))
+    leaves = np.array(Image.fromarray(leaves.astype(np.int32)).resize((width, height), Image.Resampling.NEAREST))
 
     tiles = {"image": picture}
     for wanted in _telling_counts(tree) if n_segments is None else n_segments:

@@ -70,9 +70,7 @@ class Module:
 
     def __init__(self, code):
         self.launch = _scheduler()
-        self.bounds = {
-            name: int(threads) for threads, name in re.findall(r"KERNEL\((\d+)\)\s+void (\w+)", code)
-        }
+        self.bounds = {name: int(threads) for threads, name in re.findall(r"KERNEL\((\d+)\)\s+void (\w+)", code)}
         code = re.sub(r"(?<!define )\bSHARED (\w+(?:<[^>]*>)?) ([^;\n]*);", _block_variables, code)
         code = (HERE / "builtins.h").read_text() + code + "".join(f"\nENTRY({name})" for name in self.bounds)
         checks = SANITIZED if "asan" in os.environ.get("LD_PRELOAD", "") else TRACED
@@ -97,9 +95,7 @@ class Kernel:
     def run(self, blocks, threads, arguments, seed, spans=None):
         """With `spans`, the starts and ends of all device memory in order, it returns the `Traffic`."""
         traffic = None if spans is None else Traffic()
-        counting = (
-            (None, None, 0) if spans is None else (ctypes.byref(traffic), spans.ctypes.data, len(spans))
-        )
+        counting = (None, None, 0) if spans is None else (ctypes.byref(traffic), spans.ctypes.data, len(spans))
         addresses = (ctypes.c_char_p * len(arguments))(*arguments)
         if fault := self._module.launch(self._entry, addresses, blocks, threads, seed, *counting):
             raise DeviceFault(f"{self.name}: {fault.decode()}")

@@ -7,7 +7,7 @@ from gpuseg.backends.compiled.hmnn import SegmentGraph as segment_graph
 from gpuseg.backends.compiled.hmnn import natural_segments
 from gpuseg.backends.compiled.partition import given_leaves, labelled_regions
 from gpuseg.backends.compiled.perceptual import PerceptualGraph as perceptual_graph
-from gpuseg.backends.compiled.perceptual import basins, pixel_cues
+from gpuseg.backends.compiled.perceptual import basins, count_crisp, pixel_cues
 from gpuseg.backends.compiled.pseg import merge_cheapest
 from gpuseg.backends.compiled.tables import measure_regions
 
@@ -15,6 +15,7 @@ __all__ = [
     "Batch",
     "basins",
     "colours",
+    "count_crisp",
     "forest_of",
     "given_leaves",
     "labelled_regions",

@@ -13,7 +13,7 @@ from gpuseg.backends.runtime import Buffer, Runtime, dtype_of, struct
 from gpuseg.raster import Raster
 
 # As `ElementType` in kernels/ingest.cu.
-_TYPES = {np.dtype(code): number for number, code in enumerate("? u1 i1 u2 i2 u4 i4 u8 i8 f2 f4 f8".split())}
+_TYPES = {np.dtype(code): number for number, code in enumerate("?BbHhIiQqefd")}
 _I64_MAX = 2**63 - 1
 
 
@@ -72,17 +72,29 @@ class Batch:
     def earlier(self, diagonals: bool = False) -> list[int]:
         return constants.earlier_directions(self.is_volume, diagonals)
 
+    @property
+    def faces(self) -> int:
+        return direction_set(constants.with_opposites(self.earlier()))
+
+    @functools.cached_property
+    def crisp(self) -> Buffer:
+        crisp = self.planes("u8")
+        self.on_tiles("find_crisp", self.levels, self.faces, crisp)
+        return crisp
+
     def expose(self, images: Sequence[Any]) -> Buffer:
         """The `Source` of each array, which is None or has the images' dimensions and perhaps bands."""
         places, keep_alive = self.runtime.expose([image for image in images if image is not None])
         self._exposed.append(keep_alive)
-        rows, remaining = [], iter(places)
+        rows: list[tuple[int, ...]] = []
+        remaining = iter(places)
         for image in images:
             if image is None:
                 rows.append((0,) * 6)
                 continue
             address, strides = next(remaining)
-            rows.append((address, *(*(() if self.is_volume else (0,)), *strides, 0)[:4], _TYPES[image.dtype]))
+            along_z = () if self.is_volume else (0,)
+            rows.append((address, *(*along_z, *strides, 0)[:4], _TYPES[image.dtype]))
         return self.runtime.upload("Source", rows)
 
     def split(self, labels: Buffer) -> list[Any]:
@@ -95,9 +107,7 @@ class Batch:
     def _mappings(self) -> list[tuple[scaling.Mapping, scaling.Mapping]]:
         needed = [scaling.needs_survey(raster) for raster in self.rasters]
         rows = self._survey() if any(needed) else []
-        return [
-            scaling.choose_mappings(r, rows[i] if needed[i] else None) for i, r in enumerate(self.rasters)
-        ]
+        return [scaling.choose_mappings(r, rows[i] if needed[i] else None) for i, r in enumerate(self.rasters)]
 
     def _survey(self) -> list[scaling.Survey]:
         runtime = self.runtime
@@ -112,11 +122,10 @@ class Batch:
         found = runtime.download(surveys).reshape(self.count, self.bands)
         keys = np.stack([found[name] for name in ("least", "most", "low", "high", "noise")], axis=1)
         values = (keys ^ (keys >> 63 & _I64_MAX)).view(np.float64)
-        finite, eight_bit = ~found["not_finite"].any(axis=1), ~found["not_eight_bit"].any(axis=1)
+        flags = np.stack([found["not_finite"], found["not_eight_bit"]], axis=1).max(axis=2) == 0
         return [
-            scaling.Survey(*values[i], finite=finite[i], on_eight_bit_steps=eight_bit[i])
-            for i in range(self.count)
-        ]  # type: ignore[misc]
+            scaling.Survey(*of_image, *flags_of_image) for of_image, flags_of_image in zip(values, flags, strict=True)
+        ]
 
     @functools.cached_property
     def levels(self) -> Buffer:
@@ -143,14 +152,10 @@ class Batch:
         if any(raster.mask is not None for raster in self.rasters):
             donors = self.planes("int")
             self.on_pixels("start_donors", donors)
-            for axis, direction in enumerate(
-                constants.with_opposites(self.earlier())[len(self.earlier()) :], 1
-            ):
+            for axis, direction in enumerate(constants.with_opposites(self.earlier())[len(self.earlier()) :], 1):
                 lines = max(size // shape[-axis] for size, shape in zip(self.sizes, self.shapes, strict=True))
                 parts = self.runtime.parts(self.count, 4 * lines)
-                self.runtime.launch(
-                    "spread_donors", self.count * parts, self.struct, parts, direction, donors
-                )
+                self.runtime.launch("spread_donors", self.count * parts, self.struct, parts, direction, donors)
             self.on_pixels("fill_masked", donors, planes)
         return planes
 
@@ -160,9 +165,7 @@ def colours(batch: Batch) -> Buffer:
     planes = batch.planes("float", batch.bands)
     colorspace = batch.rasters[0].colorspace
     if colorspace == "rgb":
-        batch.on_pixels(
-            "srgb_to_lab", batch.levels, batch.runtime.upload("float", constants.srgb_to_linear()), planes
-        )
+        batch.on_pixels("srgb_to_lab", batch.levels, batch.runtime.upload("float", constants.srgb_to_linear()), planes)
     else:
         zero, scale = constants.LAB_SCALE if colorspace == "lab" else constants.STRETCHED_SCALE
         batch.on_pixels("scale_levels", batch.levels, zero, scale, planes)

@@ -30,9 +30,7 @@ class Forest:
         )
 
     @classmethod
-    def from_graph(
-        cls, graph: Graph, leaves: Partition, order: Sequence[str], by_stage: bool = False
-    ) -> "Forest":
+    def from_graph(cls, graph: Graph, leaves: Partition, order: Sequence[str], by_stage: bool = False) -> "Forest":
         """The joins that a graph has recorded, sorted by the fields in `order`, the last deciding first."""
         runtime, states = graph.runtime, graph.states()
         starts = starts_of(states["joins"])
@@ -42,12 +40,7 @@ class Forest:
         if not order:
             return forest
         leaf_bits = int(leaves.counts.max()).bit_length()
-        widths = {
-            "a": leaf_bits,
-            "b": leaf_bits,
-            "stage": int(states["round"].max()).bit_length(),
-            "height": 31,
-        }
+        widths = {"a": leaf_bits, "b": leaf_bits, "stage": int(states["round"].max()).bit_length(), "height": 31}
         pending = [(field, widths[field]) for field in order] + [("image", (forest.images - 1).bit_length())]
         position_bits = forest.total.bit_length()
         while pending:  # each pass sorts by as many fields as fit in 64 bits
@@ -90,10 +83,7 @@ class Forest:
         return self._per_image(self.runtime.download(self.numbered_merges()).reshape(-1, 2))
 
     def _apply(self, applied: np.ndarray, taken: Buffer | None = None) -> Buffer:
-        parent, parts = (
-            self.runtime.indices(self.leaves.total),
-            self.runtime.parts(self.images, applied.max()),
-        )
+        parent, parts = (self.runtime.indices(self.leaves.total), self.runtime.parts(self.images, applied.max()))
         counts = self.runtime.upload("int", applied)
         self.runtime.launch("apply_joins", self.images * parts, self.struct, counts, parts, parent, taken)
         return parent
@@ -152,6 +142,4 @@ def forest_of(leaves: Partition, joins: Sequence[np.ndarray] | None = None) -> F
     pairs = np.concatenate([pairs + start for pairs, start in zip(joins, leaves.starts, strict=False)])
     table = np.zeros(len(pairs), dtype_of("Join"))
     table["a"], table["b"] = pairs.T
-    return Forest(
-        leaves, leaves.batch.runtime.upload("Join", table), starts_of([len(pairs) for pairs in joins])
-    )
+    return Forest(leaves, leaves.batch.runtime.upload("Join", table), starts_of([len(pairs) for pairs in joins]))

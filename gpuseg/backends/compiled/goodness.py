@@ -7,10 +7,12 @@ import numpy as np
 from gpuseg.backends import constants
 from gpuseg.backends.compiled.forest import Forest
 from gpuseg.backends.compiled.graph import Graph
+from gpuseg.backends.compiled.partition import Partition
+from gpuseg.backends.operations import Shortcut
 from gpuseg.backends.runtime import Buffer, struct
 
 
-def trace_goodness(forest: Forest, sigma: float) -> list[np.ndarray]:
+def trace_goodness(forest: Forest, sigma: float, shortcut: Shortcut = Shortcut.EXACT) -> list[np.ndarray]:
     leaves, runtime = forest.leaves, forest.runtime
     batch, count = leaves.batch, leaves.total + forest.total
     leaf_sums = runtime.filled("i64", leaves.total * batch.bands)
@@ -30,20 +32,23 @@ def trace_goodness(forest: Forest, sigma: float) -> list[np.ndarray]:
 
     rates = runtime.upload("float", [constants.similarity_rate(sigma, unit) for unit in batch.units])
     changes = runtime.filled("i64", 2 * (forest.total + batch.count))
-    leaves.on_pieces(
+    summed = leaves
+    if shortcut == Shortcut.SAMPLE_HUBS:
+        summed = Partition(batch, batch.planes("int"), leaves.device_starts, leaves.starts)
+        batch.on_tiles("sample_hubs", leaves.labels, contact_starts, summed.labels)
+    summed.on_pieces(
         "trace_goodness",
-        leaves.grouped_levels,
+        summed.grouped_levels,
         forest.struct,
         nodes,
         contacts,
         contact_starts,
         rates,
+        shortcut,
         changes,
     )
     pixels = np.diff(runtime.download(runtime.take(leaves.groups.values["starts"], leaves.device_starts)))
-    per_image = np.split(
-        runtime.download(changes).reshape(-1, 2), (forest.starts + np.arange(batch.count + 1))[1:-1]
-    )
+    per_image = np.split(runtime.download(changes).reshape(-1, 2), (forest.starts + np.arange(batch.count + 1))[1:-1])
     return [
         np.cumsum(change, axis=0) / (max(int(n), 1) * constants.GOODNESS_STEPS)
         for change, n in zip(per_image, pixels, strict=True)
@@ -55,17 +60,11 @@ def _sorted_contacts(forest: Forest, nodes: Any) -> Buffer:
     # Threads in flight may each add one more after the table is half full, and there are fewer than edges.
     size = 3 * graph.capacity + 48 * forest.total
     while True:
-        if size >= 2**31:
-            raise MemoryError(
-                "the hierarchy has too many pairs of neighbours for its whole curve; pass max_regions"
-            )
+        if size >= 2**31 - 2**24:  # a grid's stride must not overflow an int
+            raise MemoryError("the hierarchy has too many pairs of neighbours for its whole curve; pass max_regions")
         found = runtime.filled("int", 1)
         table = struct(
-            "ContactTable",
-            keys=runtime.filled("u64", size),
-            sides=runtime.filled("int", size),
-            count=found,
-            size=size,
+            "ContactTable", keys=runtime.filled("u64", size), sides=runtime.filled("int", size), count=found, size=size
         )
         graph.on_teams("find_contacts", forest.struct, nodes, table)
         if (count := int(runtime.download(found)[0])) <= size // 2:

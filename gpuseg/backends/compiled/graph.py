@@ -14,11 +14,7 @@ SPARE_EDGES = 32  # keeps even an empty image's hash table wider than a first pr
 
 class Graph:
     def __init__(
-        self,
-        regions: Partition,
-        measure: int = NO_MEASURE,
-        cues: Buffer | None = None,
-        diagonals: bool = False,
+        self, regions: Partition, measure: int = NO_MEASURE, cues: Buffer | None = None, diagonals: bool = False
     ) -> None:
         batch = regions.batch
         self.runtime = runtime = batch.runtime
@@ -30,9 +26,7 @@ class Graph:
         first_edges = starts_of(capacities)
         self.capacity = capacity = int(first_edges[-1])
         if capacity >= 2**30:
-            raise MemoryError(
-                f"the image's regions have about {capacity:,} edges, over 2^30; split it into tiles"
-            )
+            raise MemoryError(f"the image's regions have about {capacity:,} edges, over 2^30; split it into tiles")
         #: No image has more edges than this.
         self.most_edges = int(capacities.max())
 

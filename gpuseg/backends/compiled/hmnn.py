@@ -38,11 +38,7 @@ class SegmentGraph:
         runtime, batch = self._runtime, self._batch
         keys = runtime.empty("int", batch.bands * batch.pixels + SMALL)
         return struct(
-            "Segments",
-            keys=keys,
-            starts=starts,
-            sizes=sizes,
-            medians=runtime.empty("float", self._count * batch.bands),
+            "Segments", keys=keys, starts=starts, sizes=sizes, medians=runtime.empty("float", self._count * batch.bands)
         )
 
     def _large_list(self) -> tuple[Buffer, int]:
@@ -64,9 +60,7 @@ class SegmentGraph:
 
     def measure_distances(self) -> None:
         runtime, batch, (large, blocks) = self._runtime, self._batch.struct, self._large_list()
-        runtime.launch_over(
-            "small_medians", self._count, batch, self._segments, self._count, self._changed, large
-        )
+        runtime.launch_over("small_medians", self._count, batch, self._segments, self._count, self._changed, large)
         self._on_large("medians", blocks, batch, self._segments, large)
         self._graph.on_teams("measure_edges", batch, self._segments.values["medians"])
 
@@ -103,7 +97,5 @@ class SegmentGraph:
         self._segments = new
 
     def finish(self) -> Forest:
-        links = Forest.from_graph(
-            self._graph, self._leaves, order=("b", "a", "height", "stage"), by_stage=True
-        )
+        links = Forest.from_graph(self._graph, self._leaves, order=("b", "a", "height", "stage"), by_stage=True)
         return links.without_cycles()

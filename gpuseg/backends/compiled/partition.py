@@ -14,9 +14,7 @@ from gpuseg.backends.runtime import Buffer, Runtime, struct
 class Partition:
     """`labels` is a plane of region numbers that run through the whole batch, -1 where masked."""
 
-    def __init__(
-        self, batch: Batch, labels: Buffer, device_starts: Buffer, starts: np.ndarray | None = None
-    ) -> None:
+    def __init__(self, batch: Batch, labels: Buffer, device_starts: Buffer, starts: np.ndarray | None = None) -> None:
         self.batch, self.labels, self.device_starts = batch, labels, device_starts
         self.starts = batch.runtime.download(device_starts) if starts is None else starts
         self.total = int(self.starts[-1])
@@ -81,9 +79,7 @@ def link_pixels(batch: Batch, choices: Buffer, *, diagonals: bool = False, mutua
     parent, rest = batch.planes("int"), batch.planes("u16")
     batch.on_tiles("seed_components", choices, direction_set(batch.earlier(diagonals)), mutual, parent, rest)
     batch.on_tiles("unite_pixels", rest, parent)
-    return Partition(
-        batch, parent, number_components(batch.runtime, parent, batch.runtime.upload("int", batch.starts))
-    )
+    return Partition(batch, parent, number_components(batch.runtime, parent, batch.runtime.upload("int", batch.starts)))
 
 
 def _read_labels(batch: Batch) -> tuple[Buffer, np.ndarray, list[np.ndarray | None]]:

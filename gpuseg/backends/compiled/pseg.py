@@ -10,7 +10,7 @@ from gpuseg.backends.runtime import struct
 
 def merge_cheapest(leaves: Partition) -> Forest:
     batch, runtime = leaves.batch, leaves.batch.runtime
-    units, gradients = runtime.upload("double", batch.units), batch.planes("PixelCues")
+    units, gradients = runtime.upload("double", batch.units), batch.planes("int")
     batch.on_tiles("largest_gradients", batch.grey_levels, units, sharpness_struct(batch), gradients)
     graph = Graph(leaves, BOTH_CUES, gradients)
     graph.states()
@@ -32,12 +32,6 @@ def merge_cheapest(leaves: Partition) -> Forest:
     runtime.launch("fit_gaussians", leaves.total, model, leaves.device_starts, batch.count)
     pairs, costs = runtime.empty("u64", graph.capacity), runtime.empty("i64", graph.capacity)
     runtime.launch(
-        "merge_cheapest",
-        batch.count,
-        graph.struct,
-        model,
-        pairs,
-        costs,
-        runtime.filled("int", leaves.total, -1),
+        "merge_cheapest", batch.count, graph.struct, model, pairs, costs, runtime.filled("int", leaves.total, -1)
     )
     return Forest.from_graph(graph, leaves, order=())

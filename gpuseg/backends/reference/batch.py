@@ -23,9 +23,7 @@ class Batch:
         self.valid = np.ones(self.shape, bool) if raster.mask is None else raster.mask.reshape(self.shape)
         self.indices = np.arange(self.valid.size, dtype=np.int32).reshape(self.shape)
 
-    def neighbours(
-        self, diagonals: bool = False, later_too: bool = False
-    ) -> Iterator[tuple[int, Window, Window]]:
+    def neighbours(self, diagonals: bool = False, later_too: bool = False) -> Iterator[tuple[int, Window, Window]]:
         """Each direction, the pixels that have a neighbour in it, and those neighbours."""
         directions = constants.earlier_directions(self.is_volume, diagonals)
         for direction in constants.with_opposites(directions) if later_too else directions:
@@ -53,9 +51,7 @@ class Batch:
             low, high = sample[[len(picks) // 200, -1 - len(picks) // 200]] if len(picks) else (0, 0)
             noise = steps[len(steps) // 2] if len(steps) and len(self.values) > 1 else 0
             rows.append((used.min(initial=np.inf), used.max(initial=-np.inf), low, high, noise))
-        return scaling.Survey(
-            *np.array(rows, float).reshape(-1, 5).T, finite=finite, on_eight_bit_steps=eight_bit
-        )  # type: ignore[misc]
+        return scaling.Survey(*np.array(rows, float).reshape(-1, 5).T, finite=finite, on_eight_bit_steps=eight_bit)  # type: ignore[misc]
 
     @functools.cached_property
     def levels(self) -> np.ndarray:
@@ -71,19 +67,13 @@ class Batch:
 
     def _read_levels(self, mapping: scaling.Mapping) -> np.ndarray:
         levels = np.empty(self.values.shape, np.uint16)
-        centres, gains = (
-            np.broadcast_to(mapping.centre, len(levels)),
-            np.broadcast_to(mapping.gain, len(levels)),
-        )
+        centres, gains = (np.broadcast_to(mapping.centre, len(levels)), np.broadcast_to(mapping.gain, len(levels)))
         for out, band, centre, gain in zip(levels, self.values, centres, gains, strict=True):
             with np.errstate(over="ignore"):
                 level = (_canonical(band, self.valid) - centre) * gain
             if mapping.stretched:
                 beyond = np.maximum(np.abs(level) - 16384, 0)
-                level = (
-                    np.where(beyond > 0, np.sign(level) * (32767 - 16383 * 16383 / (beyond + 16383)), level)
-                    + 32768
-                )
+                level = np.where(beyond > 0, np.sign(level) * (32767 - 16383 * 16383 / (beyond + 16383)), level) + 32768
             out[...] = np.rint(np.clip(level, 0, 65535))
         if self.valid.all():
             return levels
@@ -96,9 +86,7 @@ def _canonical(band: np.ndarray, valid: np.ndarray) -> np.ndarray:
         return value * {"?": 65535, "B": 257}.get(band.dtype.char, 1)
     with np.errstate(over="ignore", invalid="ignore"):
         scaled = value * 65535
-        snapped, tolerance = (
-            (np.rint(value * 255) * 257, 2**-10) if band.itemsize == 2 else (np.rint(scaled), 2**-22)
-        )
+        snapped, tolerance = (np.rint(value * 255) * 257, 2**-10) if band.itemsize == 2 else (np.rint(scaled), 2**-22)
         return np.where((value <= 1) & (np.abs(snapped - scaled) <= scaled * tolerance), snapped, scaled)
 
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from gpuseg.backends import constants
 from gpuseg.backends.reference.batch import Batch, colours
-from gpuseg.backends.reference.maths import sum_in_order
 from gpuseg.backends.reference.partition import Partition
 
 CUE_STEPS = 256
+GRADIENT_FLOOR = 1e-12
 VISIBLE_STEP = 640
 
 
@@ -17,8 +17,8 @@ VISIBLE_STEP = 640
 class Cues:
     batch: Batch
     gradient: np.ndarray
-    boundary: list[np.ndarray]
-    texture: list[np.ndarray]
+    strength: np.ndarray
+    energies: np.ndarray
     places: list[np.ndarray]
 
 
@@ -56,67 +56,91 @@ def _differences(rimmed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return rimmed[:, 1:-1, 2:] - rimmed[:, 1:-1, :-2], rimmed[:, 2:, 1:-1] - rimmed[:, :-2, 1:-1]
 
 
-def _gradient(batch: Batch, planes: np.ndarray, blur: tuple[float, int]) -> np.ndarray:
+def _energy_of(x: np.ndarray) -> np.ndarray:
+    return np.minimum(((1 + 3.3333333 * np.abs(x)).view(np.int32) - 0x3F800000) >> 18, 255)
+
+
+def _gradients(batch: Batch, planes: np.ndarray, blur: tuple[float, int]) -> tuple[np.ndarray, ...]:
+    """The lengths for lightness and for chroma, and the lightness's derivatives along x and y."""
     taps, radius = constants.gaussian_taps(blur, batch.sharpness), blur[1]
-    total = np.full(batch.shape, 1e-12, np.float32)
+    lightness, chroma, along_x, along_y = np.zeros((4, *batch.shape), np.float32)
     for band, plane in enumerate(planes):
-        per_z, per_y, per_x = np.array(batch.sharpness, np.float32) * (1 if batch.is_colour and band else 0.5)
+        is_chroma = batch.is_colour and band > 0
+        per_z, per_y, per_x = np.array(batch.sharpness, np.float32) * (1 if is_chroma else 0.5)
         plane, slopes = _blur_across_slices(batch, plane, taps, radius)
         dx, dy = _differences(_blur_slices(plane, taps, radius))
-        squared = np.square(per_x * dx) + np.square(per_y * dy)
+        squared = GRADIENT_FLOOR + np.square(per_x * dx) + np.square(per_y * dy)
         if slopes is not None:
             squared += np.square(per_z * _blur_slices(slopes, taps, radius)[:, 1:-1, 1:-1])
-        total = total + squared if batch.is_colour else np.maximum(total, squared)
-    return np.sqrt(total)
+        if is_chroma:
+            chroma += squared
+            continue
+        larger = squared > lightness
+        for kept, new in ((lightness, squared), (along_x, per_x * dx), (along_y, per_y * dy)):
+            np.copyto(kept, new, where=larger)
+    return np.sqrt(lightness), np.sqrt(chroma), along_x, along_y
 
 
-def _texture(batch: Batch, lightness: np.ndarray) -> list[np.ndarray]:
-    codes = []
-    for blur, gain in ((constants.FINE_TEXTURE, 0.5), (constants.COARSE_TEXTURE, 1.0)):
-        blurred = _blur_slices(lightness, constants.gaussian_taps(blur, batch.sharpness), blur[1])
-        dx, dy = (gain * difference for difference in _differences(blurred))
-        for response in (dx, 0.70710677 * (dx + dy), dy, 0.70710677 * (dx - dy)):
-            bits = (1 + 3.3333333 * np.abs(response)).view(np.int32)
-            codes.append(np.minimum((bits - 0x3F800000) >> 18, 255).astype(np.uint8))
-    return codes
+def _surround(batch: Batch, gradient: np.ndarray) -> np.ndarray:
+    taps, radius = constants.gaussian_taps(constants.SURROUND, batch.sharpness), constants.SURROUND[1]
+    return _blur_slices(_blur_across_slices(batch, gradient, taps, radius)[0], taps, radius)
 
 
 def _histogram_place(batch: Batch, band: int, value: np.ndarray) -> np.ndarray:
-    if batch.is_colour:
-        place = 120 + 156 * value / (np.abs(value) + 20) if band else 2.4 * value
+    if batch.is_colour and band:
+        place = 120 + 156 * value / (np.abs(value) + 20)
     else:
-        place = 20 + 2 * value
+        place = 2.4 * value if batch.is_colour else 20 + 2 * value
     return np.clip((place + 0.5).astype(np.int32), 0, 239).astype(np.uint8)
 
 
-def pixel_cues(batch: Batch) -> Cues:
+def pixel_cues(batch: Batch, weights: dict[str, float]) -> Cues:
     planes = colours(batch)
-    fine, coarse = _gradient(batch, planes, constants.FINE), _gradient(batch, planes, constants.COARSE)
-    taps, radius = constants.gaussian_taps(constants.SURROUND, batch.sharpness), constants.SURROUND[1]
-    around = _blur_slices(_blur_across_slices(batch, fine, taps, radius)[0], taps, radius)[:, 1:-1, 1:-1]
-    boundary = [(CUE_STEPS * cue).astype(np.int32) for cue in (fine, 5 * coarse / (0.5 + around))]
-    lightness = planes[0] if batch.is_colour else sum_in_order(np.float32(1) / len(planes) * planes)
-    places = [_histogram_place(batch, band, plane) for band, plane in enumerate(planes)]
-    return Cues(batch, fine, boundary, _texture(batch, lightness), places)
+    fine, fine_chroma, _, _ = _gradients(batch, planes, constants.FINE)
+    coarse, coarse_chroma, dx, dy = _gradients(batch, planes, constants.COARSE)
+    energies = _energy_of(np.stack([2.4 * dx, 1.7 * (dx + dy), 2.4 * dy, 1.7 * (dx - dy)]))
+    places = [np.minimum(_energy_of(length) * gain >> 4, 111) for length, gain in ((fine, 9), (fine_chroma, 10))]
+    places += [_histogram_place(batch, band, plane) for band, plane in enumerate(planes)]
+
+    around = _surround(batch, fine)
+    change_x, change_y = _differences(around)
+    change = np.sqrt(GRADIENT_FLOOR + np.square(change_x) + np.square(change_y))
+    edges = weights["fine_contrast"] * fine + weights["coarse_contrast"] * coarse + weights["texture_edge"] * change
+    contrast = edges / (0.5 + around[:, 1:-1, 1:-1])
+    if batch.is_colour:
+        gradient = np.sqrt(np.square(fine) + np.square(fine_chroma))
+        chroma_contrast = coarse_chroma / (0.3 + _surround(batch, fine_chroma)[:, 1:-1, 1:-1])
+        parts = [contrast, weights["chroma_contrast"] * chroma_contrast + weights["gradient"] * gradient]
+    else:
+        gradient, parts = fine, [contrast + weights["gradient"] * fine]
+    return Cues(batch, gradient, (CUE_STEPS * np.stack(parts)).astype(np.int32).sum(axis=0), energies, places)
 
 
-def basins(cues: Cues) -> Partition:
-    batch = cues.batch
+def _compare_neighbours(batch: Batch) -> tuple[np.ndarray, ...]:
+    """For each face, whether the neighbour is usable and whether it is equal; then the crisp and soft pixels."""
     levels, faces = batch.levels, list(batch.neighbours(later_too=True))
     usable, equal = np.zeros((2, len(faces), *batch.shape), bool)
     soft = np.zeros(batch.shape, bool)
     for face, (_, own, theirs) in enumerate(faces):
-        step = (
-            np.maximum(levels[:, *own], levels[:, *theirs]) - np.minimum(levels[:, *own], levels[:, *theirs])
-        ).max(axis=0)
+        step = (np.maximum(levels[:, *own], levels[:, *theirs]) - np.minimum(levels[:, *own], levels[:, *theirs])).max(
+            axis=0
+        )
         usable[face][own] = batch.valid[own] & batch.valid[theirs]
         equal[face][own] = usable[face][own] & (step == 0)
         soft[own] |= usable[face][own] & (step > 0) & (step <= VISIBLE_STEP)
-    crisp = equal.any(axis=0) & ~soft
+    return usable, equal, equal.any(axis=0) & ~soft, soft
 
+
+def count_crisp(batch: Batch) -> np.ndarray:
+    return np.array([[np.count_nonzero(pixels) for pixels in (batch.valid, *_compare_neighbours(batch)[2:])]])
+
+
+def basins(cues: Cues) -> Partition:
+    batch = cues.batch
+    usable, equal, crisp, _ = _compare_neighbours(batch)
     links, on_plateau = [], np.zeros(batch.shape, bool)
     lowest, downhill = np.full(batch.shape, np.inf, np.float32), batch.indices.copy()
-    for face, (_, own, theirs) in enumerate(faces):
+    for face, (_, own, theirs) in enumerate(batch.neighbours(later_too=True)):
         plateau = equal[face][own] & crisp[own] & crisp[theirs]
         links.append((batch.indices[own][plateau], batch.indices[theirs][plateau]))
         on_plateau[own] |= plateau

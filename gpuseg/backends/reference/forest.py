@@ -61,9 +61,7 @@ class Forest:
         return self._contract(taken).without_small(min_size) if taken.any() else self
 
     def without_cycles(self) -> "Forest":
-        ranks = sparse.coo_array(
-            (np.arange(len(self._joins)) + 1.0, self._joins.T), shape=(self.leaves.count,) * 2
-        )
+        ranks = sparse.coo_array((np.arange(len(self._joins)) + 1.0, self._joins.T), shape=(self.leaves.count,) * 2)
         kept = np.sort(csgraph.minimum_spanning_tree(ranks).data).astype(int) - 1
         return Forest(self.leaves, self._joins[kept], self._altitudes[kept])
 

@@ -5,13 +5,18 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gpuseg.backends import constants
+from gpuseg.backends.operations import Shortcut
 from gpuseg.backends.reference.forest import Forest
 from gpuseg.backends.reference.maths import half_to_the, sum_in_order
-from gpuseg.backends.reference.partition import Edges
+from gpuseg.backends.reference.partition import Edges, Partition
 
 
 def _total_steps(values: np.ndarray) -> int:
     return int((values * constants.GOODNESS_STEPS + 0.5).astype(np.int64).sum())
+
+
+def _mean(levels: np.ndarray) -> np.ndarray:
+    return (levels.sum(axis=1, dtype=np.float64) / levels.shape[1]).astype(np.float32)
 
 
 @dataclass
@@ -22,55 +27,51 @@ class _Region:
     mantissa: np.ndarray
     exponent: np.ndarray
     rate: float
+    mean: np.ndarray
+    weight: int = 1  # the pixels that each of `levels` stands for
     neighbours: set[int] = field(default_factory=set)
     si: int = 0
     se: int = 0
 
     def __post_init__(self) -> None:
-        self.mean = (self.levels.sum(axis=1, dtype=np.float64) / self.levels.shape[1]).astype(np.float32)
-        self.si = _total_steps(self.similarity(self))
+        self.si = self.weight * _total_steps(self.similarity(self))
 
     def similarity(self, other: "_Region") -> np.ndarray:
         return half_to_the(self.rate * sum_in_order(np.square(self.levels - other.mean[:, None])))
 
     def apply(self, other: "_Region", operation: np.ufunc) -> None:
-        self.mantissa, shift = np.frexp(
-            operation(self.mantissa, np.maximum(1 - self.similarity(other), 2**-24))
-        )
+        self.mantissa, shift = np.frexp(operation(self.mantissa, np.maximum(1 - self.similarity(other), 2**-24)))
         self.exponent += shift
 
     def sum_products(self) -> int:
         """Updates `se`, and returns by how much."""
-        before, self.se = self.se, _total_steps(np.ldexp(self.mantissa, np.maximum(self.exponent, -40)))
+        before, self.se = (self.se, self.weight * _total_steps(np.ldexp(self.mantissa, np.maximum(self.exponent, -40))))
         return self.se - before
 
 
-def trace_goodness(forest: Forest, sigma: float) -> list[np.ndarray]:
-    leaves, batch = forest.leaves, forest.leaves.batch
-    levels, rate = (
-        batch.grey_levels.reshape(len(batch.values), -1),
-        constants.similarity_rate(sigma, batch.unit),
-    )
-    regions = {
-        leaf: _Region(
-            levels[:, pixels].astype(np.float32),
-            np.ones(len(pixels), np.float32),
-            np.zeros(len(pixels), np.int32),
-            rate,
-        )
-        for leaf, pixels in enumerate(leaves.pixels_by_region())
-    }
-    edges = Edges.between(leaves)
-    for a, b in zip(
-        edges.a.tolist(), edges.b.tolist(), strict=True
-    ):  # in order, so each meets its oldest first
+def _leaf_regions(leaves: Partition, rate: float, shortcut: Shortcut) -> dict[int, _Region]:
+    levels, edges = leaves.batch.grey_levels.reshape(len(leaves.batch.values), -1), Edges.between(leaves)
+    degrees, regions = np.bincount(np.append(edges.a, edges.b), minlength=leaves.count), {}
+    for leaf, pixels in enumerate(leaves.pixels_by_region()):
+        mean, stride = _mean(levels[:, pixels]), 1
+        if shortcut == Shortcut.SAMPLE_HUBS and degrees[leaf] > constants.HUB_NEIGHBOURS:
+            stride = int(degrees[leaf]) // constants.SAMPLED_TERMS
+            pixels = pixels[pixels % stride == ((pixels // stride * 0x9E3779B1 & 0xFFFFFFFF) >> 8) % stride]
+        product = np.ones(len(pixels), np.float32), np.zeros(len(pixels), np.int32)
+        regions[leaf] = _Region(levels[:, pixels].astype(np.float32), *product, rate, mean, stride)
+    for a, b in zip(edges.a.tolist(), edges.b.tolist(), strict=True):  # each meets its oldest first
         for own, other in ((a, b), (b, a)):
             regions[own].neighbours.add(other)
-            regions[own].apply(regions[other], np.multiply)
-    si, se = (
-        sum(region.si for region in regions.values()),
-        sum(region.sum_products() for region in regions.values()),
-    )
+            if shortcut != Shortcut.BOUND or len(regions[own].neighbours) <= constants.FEW_NEIGHBOURS:
+                regions[own].apply(regions[other], np.multiply)
+    return regions
+
+
+def trace_goodness(forest: Forest, sigma: float, shortcut: Shortcut = Shortcut.EXACT) -> list[np.ndarray]:
+    leaves, batch = forest.leaves, forest.leaves.batch
+    rate = constants.similarity_rate(sigma, batch.unit)
+    regions = _leaf_regions(leaves, rate, shortcut)
+    si, se = (sum(region.si for region in regions.values()), sum(region.sum_products() for region in regions.values()))
     curve = [(si, se)]
 
     for node, children in enumerate(forest.merges()[0].tolist(), leaves.count):
@@ -81,11 +82,11 @@ def trace_goodness(forest: Forest, sigma: float) -> list[np.ndarray]:
                 part.apply(sibling, np.divide)
             for new in sorted(neighbours - part.neighbours):
                 part.apply(regions[new], np.multiply)
-        joined = (
+        levels, mantissa, exponent = (
             np.concatenate([getattr(part, name) for part in parts], axis=-1)
             for name in ("levels", "mantissa", "exponent")
         )
-        regions[node] = whole = _Region(*joined, rate=rate, neighbours=neighbours)  # type: ignore[misc]
+        regions[node] = whole = _Region(levels, mantissa, exponent, rate, _mean(levels), neighbours=neighbours)
         si += whole.si - sum(part.si for part in parts)
         se += whole.sum_products() - sum(part.se for part in parts)
         for neighbour in map(regions.__getitem__, neighbours):
@@ -97,4 +98,4 @@ def trace_goodness(forest: Forest, sigma: float) -> list[np.ndarray]:
             neighbour.apply(whole, np.multiply)
             se += neighbour.sum_products()
         curve.append((si, se))
-    return [np.array(curve) / (max(np.count_nonzero(batch.valid), 1) * constants.GOODNESS_STEPS)]
+    return [np.array(curve) / (max(int(batch.valid.sum()), 1) * constants.GOODNESS_STEPS)]

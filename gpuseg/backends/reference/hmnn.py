@@ -54,10 +54,7 @@ class SegmentGraph:
         self._distances = _distances(self._leaves.batch, medians[:, self._edges.a], medians[:, self._edges.b])
 
     def kth_nearest(self, k: int, ignoring: np.ndarray | None = None) -> np.ndarray:
-        segments, neighbours = (
-            np.append(self._edges.a, self._edges.b),
-            np.append(self._edges.b, self._edges.a),
-        )
+        segments, neighbours = (np.append(self._edges.a, self._edges.b), np.append(self._edges.b, self._edges.a))
         distances = np.tile(self._distances, 2)
         if ignoring is not None:
             distances[distances <= ignoring[neighbours]] = np.inf

@@ -17,9 +17,7 @@ def half_to_the(x: Array) -> Array:
     x = np.minimum(x, 40)
     whole = x.astype(np.int32)
     f = x - whole.astype(np.float32)
-    p = polynomial(
-        f * f, 1 - 0.693143725 * f, 0.240180135 - 0.0552973412 * f, 0.00920577534 - 0.000944893516 * f
-    )
+    p = polynomial(f * f, 1 - 0.693143725 * f, 0.240180135 - 0.0552973412 * f, 0.00920577534 - 0.000944893516 * f)
     return (p.view(np.int32) - (whole << 23)).view(np.float32)
 
 
@@ -79,9 +77,7 @@ def ciede2000(p: Array, q: Array) -> Array:
     dot, cross = pa * qa + pb * qb, (raw_pa * qb - pb * raw_qa) * stretch
     forwards = (cross > 0) | ((cross == 0) & ((pb > 0) | ((pb == 0) & (raw_pa > 0))))
     turn, acute = np.where(forwards, np.float32(1), np.float32(-1)), dot > 0
-    hue_gap = turn * np.sqrt(
-        2 * np.where(acute, cross * cross / np.maximum(product + dot, 1e-20), product - dot)
-    )
+    hue_gap = turn * np.sqrt(2 * np.where(acute, cross * cross / np.maximum(product + dot, 1e-20), product - dot))
     x = np.where(acute, pa * qc + qa * pc, turn * (qb * pc - pb * qc))
     y = np.where(acute, pb * qc + qb * pc, turn * (pa * qc - qa * pc))
     unit = 1 / np.sqrt(x * x + y * y + 1e-30)
@@ -91,9 +87,7 @@ def ciede2000(p: Array, q: Array) -> Array:
     dl = (ql - pl) / (1 + 0.015 * off_grey / np.sqrt(20 + off_grey))
     dc = (qc - pc) / (1 + 0.045 * chroma)
     dh = hue_gap / (1 + 0.015 * chroma * _hue_weight(c, s))
-    return np.sqrt(
-        dl * dl + dc * dc + dh * dh - 2 * _chroma_weight(chroma) * (dc * dh) * _blue_rotation(c, s)
-    )
+    return np.sqrt(dl * dl + dc * dc + dh * dh - 2 * _chroma_weight(chroma) * (dc * dh) * _blue_rotation(c, s))
 
 
 def sum_in_order(terms: Array) -> Array:

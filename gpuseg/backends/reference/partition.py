@@ -44,9 +44,7 @@ class Partition:
 
     def totals(self, values: np.ndarray | None = None) -> np.ndarray:
         """Each region's area, or its sum of a plane in float64."""
-        return np.bincount(
-            self.labels.ravel() + 1, None if values is None else values.ravel(), self.count + 1
-        )[1:]
+        return np.bincount(self.labels.ravel() + 1, None if values is None else values.ravel(), self.count + 1)[1:]
 
     def pixels_by_region(self) -> list[np.ndarray]:
         order = np.argsort(self.labels.ravel(), kind="stable")[np.count_nonzero(self.labels < 0) :]
@@ -74,9 +72,7 @@ class Edges:
         for _, own, theirs in regions.batch.neighbours(diagonals):
             across = (labels[own] != labels[theirs]) & (labels[own] >= 0) & (labels[theirs] >= 0)
             a, b = labels[own][across], labels[theirs][across]
-            parts.append(
-                [a, b, np.ones_like(a), *(combine(cue[own][across], cue[theirs][across]) for cue in cues)]
-            )
+            parts.append([a, b, np.ones_like(a), *(combine(cue[own][across], cue[theirs][across]) for cue in cues)])
         a, b, *sums = (np.concatenate(column).astype(np.int64) for column in zip(*parts, strict=True))
         return cls(a, b, pair_keys(a, b), np.stack(sums, axis=1)).fused()
 
@@ -96,10 +92,7 @@ class Edges:
         order = order[(self.a != self.b)[order]]
         firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
         keys = keys[order[firsts]]
-        witness, sums = (
-            np.minimum.reduceat(self.witness[order], firsts),
-            np.add.reduceat(self.sums[order], firsts),
-        )
+        witness, sums = (np.minimum.reduceat(self.witness[order], firsts), np.add.reduceat(self.sums[order], firsts))
         return Edges(keys >> 32, keys & 0xFFFFFFFF, witness, sums)
 
     def renamed(self, names: np.ndarray) -> "Edges":

@@ -1,74 +1,24 @@
-"""The default method's regions, costs and rounds; kernels/perceptual.cu explains them."""
+"""The default method's rounds; kernels/perceptual.cu explains them."""
 
 import numpy as np
 
 from gpuseg.backends import constants
-from gpuseg.backends.reference.cues import CUE_STEPS, Cues
+from gpuseg.backends.reference.cues import Cues
 from gpuseg.backends.reference.forest import Forest
 from gpuseg.backends.reference.partition import Edges, Partition
+from gpuseg.backends.reference.regions import Regions
 
-TEXTURES, BINS = 8, 16
 TIE_HASH = np.uint32(0x9E3779B1)
-
-
-def _sum_lanes(lanes: np.ndarray) -> np.ndarray:
-    for half in (4, 2, 1):
-        lanes = lanes[..., :half] + lanes[..., half:]
-    return lanes[..., 0]
 
 
 class PerceptualGraph:
     def __init__(self, cues: Cues, leaves: Partition, weights: dict[str, float]) -> None:
-        self._leaves, self._weights = leaves, {name: np.float32(value) for name, value in weights.items()}
-        self._texture_shift = (leaves.labels.size >> 23).bit_length()
-        self._full_weight = 16 >> (leaves.labels.size >> 27)
-        self._areas, self._altitudes = leaves.totals(), np.zeros(leaves.count, np.float32)
-        textures = [leaves.totals(codes >> self._texture_shift)[:, None] for codes in cues.texture]
-        self._sums = np.hstack([*textures, *map(self._histograms, cues.places)]).astype(np.int32)
-        self._edges = Edges.between(leaves, cues=cues.boundary)
-        self._costs, self._slack = self._price(self._edges), np.float32(1)
+        self._leaves, self._regions = leaves, Regions(cues, leaves, weights)
+        self._altitudes, self._slack = np.zeros(leaves.count, np.float32), np.float32(1)
+        self._edges = Edges.between(leaves, cues=[cues.strength])
+        self._costs = self._regions.costs(self._edges)
         self._witnesses: list[np.ndarray] = []
         self._heights: list[np.ndarray] = []
-
-    def _histograms(self, places: np.ndarray) -> np.ndarray:
-        bins = ((self._leaves.labels + 1) * BINS + places // 16).ravel()
-        upper, size = (places % 16 // (16 // self._full_weight)).ravel(), (self._leaves.count + 1) * BINS
-        counts = np.bincount(bins, self._full_weight - upper, size) + np.bincount(bins + 1, upper, size)
-        return counts.reshape(-1, BINS)[1:]
-
-    def _price(self, edges: Edges) -> np.ndarray:
-        step = max(2**17 // self._sums.shape[1], 1)  # stays in the cache
-        return np.concatenate(
-            [self._cost(edges[first : first + step]) for first in range(0, len(edges) + 1, step)]
-        )
-
-    def _cost(self, edges: Edges) -> np.ndarray:
-        weights = self._weights
-        per_a, per_b = (
-            1 / self._areas[edges.a].astype(np.float32),
-            1 / self._areas[edges.b].astype(np.float32),
-        )
-        p, q = (
-            self._sums[edges.a].astype(np.float32) * per_a[:, None],
-            self._sums[edges.b].astype(np.float32) * per_b[:, None],
-        )
-        gaps = np.square(p - q)
-        terms = (gaps / (p + q + 1e-10))[:, TEXTURES:].reshape(len(edges), p.shape[1] // BINS, 2, 8)
-        bands = terms[:, :, 0] + terms[:, :, 1]
-        if self._leaves.batch.is_colour:
-            histogram = _sum_lanes(bands[:, 0] + bands[:, 1] + bands[:, 2])
-        else:
-            histogram = 2 * _sum_lanes(bands).max(axis=1)
-        texture_unit = np.square(np.float32(0.021660849) * 2**self._texture_shift)
-        texture = weights["texture"] * texture_unit * _sum_lanes(gaps[:, :TEXTURES])
-        difference = weights["floor"] + texture + weights["histogram"] / self._full_weight * histogram
-
-        length, fine, contrast = edges.sums.astype(np.float32).T
-        size, per_length = 1 / (per_a + per_b), 1 / length
-        strength = 1 + (weights["fine"] * fine + weights["contrast"] * contrast) * (per_length / CUE_STEPS)
-        return (
-            difference * size * np.square(strength) * np.sqrt(strength * per_length / np.sqrt(np.sqrt(size)))
-        )
 
     def is_large(self) -> bool:
         return len(self._edges) > 0
@@ -91,9 +41,7 @@ class PerceptualGraph:
             paired[a[chosen]] = paired[b[chosen]] = True
             affordable = self._costs <= self._slack * (cheapest[kept] >> 32).astype(np.int32).view(np.float32)
             chosen |= (
-                (for_a | for_b)
-                & affordable
-                & (paired[kept] | (self._tosses_heads(kept) & ~self._tosses_heads(gone)))
+                (for_a | for_b) & affordable & (paired[kept] | (self._tosses_heads(kept) & ~self._tosses_heads(gone)))
             )
         return chosen, gone[chosen], kept[chosen]
 
@@ -109,15 +57,14 @@ class PerceptualGraph:
         while (names[kept] != kept).any():
             names[gone] = kept = names[kept]
         merged[gone] = merged[kept] = True
-        np.add.at(self._areas, kept, self._areas[gone])
-        np.add.at(self._sums, kept, self._sums[gone])
+        self._regions.absorb(kept, gone)
         np.maximum.at(self._altitudes, kept, heights)
 
         touched = merged[edges.a] | merged[edges.b]
         fresh = edges[touched].renamed(names)
         self._edges, self._costs = (
             edges[~touched] + fresh,
-            np.append(self._costs[~touched], self._price(fresh)),
+            np.append(self._costs[~touched], self._regions.costs(fresh)),
         )
         stalled = len(gone) < len(edges) // constants.STALL_RATIO
         self._slack = np.clip(self._slack * (2 if stalled else 0.5), 1, 2**40)

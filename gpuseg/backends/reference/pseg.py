@@ -36,9 +36,7 @@ class _Gaussians:
 
     def _fit(self, region: int) -> None:
         mean = self._sums[region] / self._areas[region]
-        matrix = (self._products[region] / self._areas[region] - np.outer(mean, mean)) * (
-            self._unit * self._unit
-        )
+        matrix = (self._products[region] / self._areas[region] - np.outer(mean, mean)) * (self._unit * self._unit)
         matrix += np.eye(len(mean))
         for k in range(len(mean)):  # Gauss-Jordan, in place
             column = matrix[:, k].copy()
@@ -55,9 +53,7 @@ class _Gaussians:
 
     def dissimilarities(self, edges: Edges) -> np.ndarray:
         distances = np.empty(len(edges))
-        step = (
-            max(2**20 // self._inverses[:1].size, 1) if len(edges) else 1
-        )  # bounds the memory with many bands
+        step = max(2**20 // self._inverses[:1].size, 1) if len(edges) else 1  # bounds the memory with many bands
         for first in range(0, len(edges), step):
             a, b = edges.a[first : first + step], edges.b[first : first + step]
             gap = self._means[a] - self._means[b]
@@ -83,6 +79,4 @@ def merge_cheapest(leaves: Partition) -> Forest:
         touched = (names[edges.a] == kept) | (names[edges.b] == kept)
         fresh = edges[touched].renamed(names)
         edges, costs = edges[~touched] + fresh, np.append(costs[~touched], model.dissimilarities(fresh))
-    return Forest.witnessed(
-        leaves, np.array(witnesses, np.int64), np.maximum.accumulate(np.array(heights, float))
-    )
+    return Forest.witnessed(leaves, np.array(witnesses, np.int64), np.maximum.accumulate(np.array(heights, float)))

@@ -1,0 +1,107 @@
+"""How the cpu backend's time and memory change with the image's size, the cores and the kind of image.
+
+python -m benchmarks.scaling [--photos FOLDER] [sizes] [cores] [awkward]
+"""
+
+import argparse
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+from skimage import data
+
+import gpuseg
+from benchmarks import timing
+from benchmarks.throughput import METHODS
+
+segment = partial(gpuseg.segment, backend="cpu")
+
+
+def seconds_per_pixel(images: dict[Any, list[np.ndarray]], repeats: int, **options: Any) -> dict[Any, float]:
+    runs = {name: lambda group=group: [segment(image, **options) for image in group] for name, group in images.items()}
+    best = timing.best_seconds(runs, repeats)
+    return {name: best[name] / sum(image[..., 0].size for image in group) for name, group in images.items()}
+
+
+def sizes(photos: list[np.ndarray]) -> None:
+    images = {"0.15": photos, "2.4": [timing.mosaic(photos, 2.4e6)], "24": [timing.mosaic(photos, 24e6)]}
+    seconds = seconds_per_pixel(images, 3)
+    rows = [
+        [
+            name,
+            f"{1e9 * seconds[name]:.0f}",
+            f"{seconds[name] / seconds['0.15']:.2f}×",
+            timing.peak_bytes_per_pixel(segment, group[0]),
+        ]
+        for name, group in images.items()
+    ]
+    timing.print_table(["megapixels", "ns a pixel", "against a photo", "peak bytes a pixel"], rows)
+
+
+def cores(photos: list[np.ndarray]) -> None:
+    jobs = {
+        f"a batch, {method}": partial(gpuseg.segment_batch, 3 * photos, method=method, backend="cpu", **options)
+        for method, options in METHODS.items()
+    }
+    jobs["one image of 24 megapixels"] = partial(segment, timing.mosaic(photos, 24e6))
+    runs = {
+        (name, count): lambda job=job, count=count: (timing.use_cores(count), job())
+        for name, job in jobs.items()
+        for count in (1, 2)
+    }
+    seconds = timing.best_seconds(runs, 3)
+    timing.print_table(
+        ["job", "two cores against one"],
+        [[name, f"{seconds[name, 1] / seconds[name, 2]:.2f}×"] for name in jobs],
+    )
+
+
+def awkward_images(side: int = 512) -> dict[str, np.ndarray]:
+    rng, (y, x) = np.random.default_rng(0), np.mgrid[:side, :side]
+    stars = (rng.random((side, side, 1)) < 0.004) * rng.uniform(100, 2500, (side, side, 3))
+    stars = ndimage.gaussian_filter(stars, (1.2, 1.2, 0))
+    images = {
+        "flat": x * 0 + 90,
+        "ramp": x * 255 // side,
+        "colour ramp": np.dstack([x, y, (x + y) // 2]) * 255 // side,
+        "checkerboard of pixels": (x + y) % 2 * 255,
+        "checkerboard of 2 × 2": (x // 2 + y // 2) % 2 * 255,
+        "checkerboard of 8 × 8": (x // 8 + y // 8) % 2 * 255,
+        "noise": rng.integers(0, 256, (side, side, 3)),
+        "stars on black": stars,
+        "stars on noise": stars + rng.normal(12, 3, stars.shape),
+        "hubble_deep_field": data.hubble_deep_field(),
+    }
+    return {
+        name: np.clip(np.atleast_3d(image) + np.zeros(3), 0, 255).astype(np.uint8) for name, image in images.items()
+    }
+
+
+def awkward(photos: list[np.ndarray]) -> None:
+    images = {"photo": photos[:8]} | {name: [image] for name, image in awkward_images().items()}
+    settings = {method: {"method": method} for method in METHODS} | {
+        "hmnn, named cut": {"method": "hmnn", **METHODS["hmnn"]}
+    }
+    seconds = [seconds_per_pixel(images, 2, **options) for options in settings.values()]
+    rows = [[name, *(f"{each[name] / each['photo']:.1f}×" for each in seconds)] for name in list(images)[1:]]
+    timing.print_table(["time a pixel against a photo's", *settings], rows)
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (sizes, cores, awkward)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default all")
+    parser.add_argument("--photos", type=Path, help="a folder of JPEGs; by default scikit-image's photos")
+    args = parser.parse_args()
+    if unknown := set(args.parts) - set(parts):
+        parser.error(f"there is no part {unknown.pop()!r}")
+    photos = timing.load_photos(args.photos, 20)
+    for name in args.parts or parts:
+        timing.use_cores(1)
+        parts[name](photos)
+
+
+if __name__ == "__main__":
+    main()

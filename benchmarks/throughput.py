@@ -1,0 +1,163 @@
+"""Each backend's speed beside the peers that are installed, on the same photos in one run, with the time per stage.
+
+python -m benchmarks.throughput [--photos FOLDER] [--backends cuda cpu numpy]
+"""
+
+import argparse
+import importlib.util
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+from skimage import segmentation
+
+import gpuseg
+from benchmarks import timing
+from gpuseg import backends
+from gpuseg.backends import source
+from gpuseg.backends.runtime import Runtime
+
+# hmnn is timed with a named cut; the others choose their own, pseg from its whole Si·Se curve.
+METHODS: dict[str, dict[str, Any]] = {"perceptual": {}, "hmnn": {"n_segments": 20}, "pseg": {}}
+GPU_BATCH = 256
+
+
+def felzenszwalb(image: np.ndarray) -> Any:
+    return segmentation.felzenszwalb(image, 500, 0.8, 500)
+
+
+def opencv_graph(image: np.ndarray) -> Any:
+    import cv2
+
+    cv2.setNumThreads(1)
+    return cv2.ximgproc.segmentation.createGraphSegmentation(0.8, 500, 500).processImage(image)
+
+
+def higra_watershed(image: np.ndarray) -> Any:
+    import higra
+
+    higra.set_num_threads(1)
+    grid = higra.get_4_adjacency_graph(image.shape[:2])
+    weights = higra.weight_graph(grid, image.astype(np.float32), higra.WeightFunction.L2)
+    return higra.labelisation_horizontal_cut_from_num_regions(*higra.watershed_hierarchy_by_area(grid, weights), 20)
+
+
+def peers() -> dict[str, Callable[[np.ndarray], Any]]:
+    found = {"scikit-image felzenszwalb": felzenszwalb, "scikit-image slic": segmentation.slic}
+    if importlib.util.find_spec("cv2") and hasattr(importlib.import_module("cv2"), "ximgproc"):
+        found["OpenCV graph segmentation"] = opencv_graph
+    if importlib.util.find_spec("higra"):
+        found["Higra watershed hierarchy"] = higra_watershed
+    return found
+
+
+def one_core_rows(photos: list[np.ndarray], names: list[str], repeats: int) -> Iterator[list[str]]:
+    contenders = peers() | {
+        f"**{method}**, {name}": partial(gpuseg.segment, method=method, backend=name, **options)
+        for name in names
+        for method, options in METHODS.items()
+    }
+    for segment in contenders.values():
+        segment(photos[0])
+    each_photo = [
+        timing.best_seconds({name: partial(run, photo) for name, run in contenders.items()}, repeats)
+        for photo in photos
+    ]
+    seconds = {name: np.mean([best[name] for best in each_photo]) for name in contenders}
+    for name, segment in contenders.items():
+        ratio = seconds["scikit-image felzenszwalb"] / seconds[name]
+        yield [
+            name,
+            f"{1e3 * seconds[name]:.1f}",
+            f"{ratio:.1f}×",
+            timing.peak_bytes_per_pixel(segment, photos[0]),
+        ]
+
+
+def stage_milliseconds(run: Callable[[], Any], wait: Callable[[], Any], photos: int) -> str:
+    """The time in each file of kernels, for one photo. It waits for the device after every launch."""
+    files = {
+        name: Path(file).stem
+        for file in source.FILES
+        for name in re.findall(r"KERNEL\(\d+\)\s+void\s+(\w+)", (source.kernel_folder() / file).read_text("utf-8"))
+    }
+    seconds: Counter[str] = Counter()
+    launch = Runtime.launch
+
+    def timed(runtime: Runtime, name: str, *arguments: Any) -> None:
+        start = time.perf_counter()
+        launch(runtime, name, *arguments)
+        wait()
+        seconds[files[name]] += time.perf_counter() - start  # type: ignore[assignment]
+
+    with mock.patch.object(Runtime, "launch", timed):
+        run()
+    return ", ".join(f"{stage} {1e3 * spent / photos:.3g}" for stage, spent in seconds.most_common(9))
+
+
+def report_gpu(photos: list[np.ndarray], repeats: int) -> None:
+    import cupy
+
+    wait, pool = cupy.cuda.Device().synchronize, cupy.get_default_memory_pool()
+    upright = [photo if photo.shape == photos[0].shape else photo.transpose(1, 0, 2) for photo in photos]
+    on_host = np.stack([upright[index % len(upright)] for index in range(GPU_BATCH)])
+    inputs = {"device": cupy.asarray(on_host), "host": on_host, "one": cupy.asarray(on_host[:1])}
+    inputs["large"] = cupy.asarray(timing.mosaic(photos, 24e6)[None])
+    peer = timing.best_seconds({"": partial(felzenszwalb, photos[0])}, repeats)[""]
+    rows, stages = [], []
+    for method, options in METHODS.items():
+        segment = partial(gpuseg.segment_batch, method=method, backend="cuda", **options)
+        runs = {
+            name: lambda images=images, segment=segment: (segment(images), wait()) for name, images in inputs.items()
+        }
+        pool.free_all_blocks()
+        before = pool.total_bytes()
+        runs["device"]()
+        peak = (pool.total_bytes() - before) / on_host[..., 0].size
+        seconds = timing.best_seconds(runs, repeats + 1)
+        rates = [f"{GPU_BATCH / seconds[name]:,.0f}" for name in ("device", "host")]
+        times = [f"{1e3 * seconds[name]:.1f}" for name in ("one", "large")]
+        rows.append([method, *rates, f"{peer * GPU_BATCH / seconds['device']:,.0f}×", *times, f"{peak:.0f}"])
+        stages.append([method, stage_milliseconds(runs["device"], wait, GPU_BATCH)])
+    timing.print_table(["cuda", "ms a photo in the slowest stages"], stages)
+    head = [
+        "photos/s on device",
+        "from host",
+        "against felzenszwalb",
+        "one photo, ms",
+        "24 MP, ms",
+        "bytes a pixel",
+    ]
+    timing.print_table([backends.resolve("cuda").detail, *head], rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--photos", type=Path, help="a folder of JPEGs; by default scikit-image's photos")
+    parser.add_argument("--backends", nargs="+", choices=backends.NAMES, help="by default all that work")
+    parser.add_argument("--count", type=int, default=10, help="of photos")
+    parser.add_argument("--repeats", type=int, default=3)
+    args = parser.parse_args()
+    names = args.backends or [name for name, (works, _) in backends.report().items() if works]
+    photos = timing.load_photos(args.photos, args.count)
+
+    timing.use_cores(1)
+    if on_host := [name for name in names if name != "cuda"]:
+        head = ["one core", "ms a photo", "against felzenszwalb", "peak bytes a pixel"]
+        timing.print_table(head, list(one_core_rows(photos, on_host, args.repeats)))
+    if "cpu" in names:
+        runs = {m: partial(gpuseg.segment_batch, photos, method=m, backend="cpu", **o) for m, o in METHODS.items()}
+        stages = [[method, stage_milliseconds(run, lambda: None, len(photos))] for method, run in runs.items()]
+        timing.print_table(["cpu", "ms a photo in the slowest stages"], stages)
+    if "cuda" in names:
+        report_gpu(photos, args.repeats)
+
+
+if __name__ == "__main__":
+    main()

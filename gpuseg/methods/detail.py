@@ -1,0 +1,45 @@
+"""The default method's scale of altitudes and its automatic cut, from one image's sorted merge costs.
+
+Both go by the image's typical top cost, which rises with its resolution and contrast. Logarithms are read off
+the floats' bits, so that they are the same on every processor.
+"""
+
+import numpy as np
+
+TOP = 32  # merges whose geometric mean is the typical top cost
+ADAPTATION = 0.35  # how far altitudes follow it
+CUT_SLOPE, CUT_OFFSET = 0.8, 6.0  # the automatic cut follows it almost fully
+VOLUME_OFFSET = -1.5  # a volume holds many similar objects, not a few large ones
+CLIFF = 3.0  # in octaves
+_ONE, _OCTAVE = 0x3F800000, 2**23
+
+
+def _octaves(costs: np.ndarray) -> np.ndarray:
+    return (costs.view(np.int32) - _ONE) / _OCTAVE
+
+
+def _typical_top(costs: np.ndarray) -> float:
+    return float(_octaves(costs[-TOP:]).mean()) if costs.size else 0.0
+
+
+def rescaled(costs: np.ndarray) -> np.ndarray:
+    """Altitudes, of which one value gives a like level of detail in different images."""
+    return costs / np.int32(_ONE + int(ADAPTATION * _typical_top(costs) * _OCTAVE)).view(np.float32)
+
+
+def merges_to_apply(costs: np.ndarray, is_volume: bool) -> int:
+    top = _typical_top(costs)
+    limit = CUT_SLOPE * top + CUT_OFFSET
+    if is_volume:
+        limit = min(limit, top + VOLUME_OFFSET)
+    falling = _octaves(costs[costs.size // 2 :][::-1])
+    left_open = int(np.count_nonzero(_octaves(costs) > limit))
+
+    # Many like objects on a background make a plateau of costs that ends in a cliff. All of them are kept.
+    ranks = np.arange(max(left_open, TOP // 2), falling.size * 3 // 4)
+    cliffs = ranks[falling[ranks - 1] - falling[ranks + ranks // 4] >= CLIFF]
+    if cliffs.size:
+        first = int(cliffs[0])
+        steps = -np.diff(falling[first - 1 : first + first // 2])
+        left_open = first + int(steps.argmax())
+    return costs.size - left_open

@@ -1,0 +1,83 @@
+"""The default method's automatic cut, its rounds on awkward images, and its quality."""
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+from scipy import ndimage
+from skimage import data as samples
+
+import gpuseg
+from benchmarks import scaling, volume
+from gpuseg import inputs, metrics
+from gpuseg.backends import reference
+from gpuseg.methods.perceptual import WEIGHTS
+from tests import cases, literal
+
+
+@pytest.mark.parametrize("resampling", [Image.Resampling.BICUBIC, Image.Resampling.NEAREST])
+@pytest.mark.parametrize("name", ["chelsea", "coffee", "coins"])
+def test_a_photo_enlarged_four_times_has_about_as_many_regions(name, resampling):
+    photo = Image.fromarray(getattr(samples, name)())
+    enlarged = photo.resize((4 * photo.width, 4 * photo.height), resampling)
+    assert 0.5 <= gpuseg.segment(np.array(enlarged)).max() / gpuseg.segment(np.array(photo)).max() <= 2
+
+
+@pytest.mark.parametrize("method", cases.METHODS)
+@pytest.mark.parametrize("flat", [np.full((50, 60, 3), 9, np.uint8), np.full((50, 60), -3.5)], ids=["rgb", "grey"])
+def test_a_flat_image_is_one_region(flat, method):
+    assert (gpuseg.segment(flat, method=method) == 1).all()
+
+
+@pytest.mark.parametrize("zoom", [1, 7])
+@pytest.mark.parametrize("channels", [slice(None), 0], ids=["rgb", "grey"])
+def test_a_drawing_gives_exactly_its_shapes(zoom, channels):
+    image, truth = (array.repeat(zoom, 0).repeat(zoom, 1) for array in cases.drawing())
+    np.testing.assert_array_equal(gpuseg.segment(image[..., channels]), literal.in_raster_order(truth))
+
+
+def test_many_like_objects_are_all_kept():
+    rng, (y, x) = np.random.default_rng(0), np.mgrid[:320, :320]
+    discs = ((y % 40 - 20) ** 2 + (x % 40 - 20) ** 2 < 100) * rng.uniform(0.5, 1, (8, 8))[y // 40, x // 40]
+    assert gpuseg.segment(ndimage.gaussian_filter(discs, 1) + rng.normal(0, 0.03, discs.shape)).max() == 65
+
+
+def test_the_coins_are_found_and_noise_is_not_taken_for_detail():
+    assert gpuseg.segment(samples.coins()).max() == 25
+    assert gpuseg.segment(np.random.default_rng(0).normal(size=(300, 300))).max() < 10
+
+
+@pytest.mark.parametrize("name", scaling.awkward_images(8))
+def test_the_rounds_together_visit_each_edge_a_bounded_number_of_times(name):
+    """Mutual pairs alone take thousands of rounds on most of these."""
+    batch = reference.Batch(inputs.describe(scaling.awkward_images(256)[name][:256, :256]))
+    cues = reference.pixel_cues(batch, WEIGHTS)
+    graph, edges = reference.perceptual_graph(cues, reference.basins(cues), WEIGHTS), []
+    while graph.is_large():
+        edges.append(len(graph._edges))
+        graph.merge_round()
+    assert len(edges) < 400 and sum(edges) <= 30 * max(edges, default=0)
+
+
+def test_a_hubs_sample_chooses_the_level_that_the_exact_sums_do():
+    image = scaling.awkward_images(200)["stars on noise"]
+    tree = gpuseg.hierarchy(image, method="hmnn")
+    levels = [tree.cut(threshold=level) for level in range(int(tree.altitudes[-1]))]
+    assert max(np.bincount(gpuseg.region_table(image, cut).edge_index[0]).max() for cut in levels) > 512
+    best = max(gpuseg.goodness(image, cut)[2] for cut in levels)
+    assert gpuseg.goodness(image, tree.cut())[2] == pytest.approx(best, abs=0.01)
+
+
+@pytest.mark.parametrize(("method", "ods", "automatic"), [("perceptual", 0.64, 0.62), ("pseg", 0.57, 0.5)])
+def test_covering_on_training_photos(data, method, ods, automatic):
+    report = metrics.evaluate(metrics.find_samples(data / "bsds500", "train")[::4], method, n_thresholds=30)
+    assert report.regions.covering.ods > ods
+    assert report.automatic.regions.covering.ods > automatic
+
+
+def test_nuclei_in_a_volume_are_matched_better_than_by_slic(data):
+    """SLIC reaches 0.457 at the best of the 72 settings in benchmarks/volume.py."""
+    tree = gpuseg.hierarchy(gpuseg.io.read(data / "volume" / "img3d.tif"))
+    nuclei = tifffile.imread(data / "volume" / "mask3d.tif")
+    assert max(volume.overlaps(tree.cut(count), nuclei).mean() for count in (60, 100, 150, 200)) > 0.5
+    assert 25 < tree.n_auto < 200
