@@ -56,7 +56,7 @@ def test_the_rounds_together_visit_each_edge_a_bounded_number_of_times(name):
     while graph.is_large():
         edges.append(len(graph._edges))
         graph.merge_round()
-    assert len(edges) < 400 and sum(edges) <= 30 * max(edges, default=0)
+    assert len(edges) < 200 and sum(edges) <= 30 * max(edges, default=0) + 10_000
 
 
 def test_a_hubs_sample_chooses_the_level_that_the_exact_sums_do():

@@ -7,7 +7,7 @@ import numpy as np
 
 SAMPLES = 4096  # pixels that a band's robust range is judged by
 GOODNESS_STEPS = 2**21  # fixed point for one pixel's Si or Se
-STALL_RATIO = 128  # a round has stalled if it has more edges than this for each merge
+STALL_RATIO = 64  # a round has stalled if it has more edges than this for each merge
 FEW_NEIGHBOURS = 24  # these three are explained at `operations.Shortcut`
 HUB_NEIGHBOURS = 512
 SAMPLED_TERMS = 64

@@ -14,7 +14,7 @@ from gpuseg.jobs.inputs import Inputs
 from gpuseg.jobs.ledger import open_ledger
 from gpuseg.jobs.pipeline import Recipe, process
 from gpuseg.jobs.planning import Planner
-from gpuseg.jobs.records import Outcome, Summary
+from gpuseg.jobs.records import Outcome, Summary, printable
 from gpuseg.jobs.tables import check_manifest_is_ours, write_manifest
 
 Progress = Callable[[Summary, Outcome | None], None]
@@ -24,7 +24,7 @@ _COMMIT_SECONDS = 1.0  # a crash costs no more work than this
 
 def log_failures(summary: Summary, outcome: Outcome | None) -> None:
     if outcome and outcome.error:
-        logging.getLogger("gpuseg").warning("%s: %s", outcome.source, outcome.error)
+        logging.getLogger("gpuseg").warning("%s", printable(f"{outcome.source}: {outcome.error}"))
 
 
 def run(inputs: Inputs, folder: Path, recipe: Recipe, overwrite: bool, client: Any, progress: Progress) -> Summary:

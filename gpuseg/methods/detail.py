@@ -7,7 +7,7 @@ the floats' bits, so that they are the same on every processor.
 import numpy as np
 
 TOP = 32  # merges whose geometric mean is the typical top cost
-ADAPTATION = 0.35  # how far altitudes follow it
+ADAPTATION = 0.3  # how far altitudes follow it
 CUT_SLOPE, CUT_OFFSET = 0.8, 6.0  # the automatic cut follows it almost fully
 VOLUME_OFFSET = -1.5  # a volume holds many similar objects, not a few large ones
 CLIFF = 3.0  # in octaves

@@ -13,25 +13,25 @@ from gpuseg.raster import Raster
 # Fitted to BSDS500's training split by benchmarks/fit.py. docs/methods.md has the formulas.
 WEIGHTS = {
     # A pixel's boundary strength.
-    "gradient": 0.55,
+    "gradient": 0.4,
     "fine_contrast": 11.0,
-    "coarse_contrast": 3.8,
-    "texture_edge": 17.0,
+    "coarse_contrast": 2.8,
+    "texture_edge": 15.0,
     "chroma_contrast": 12.5,
     # Two regions' difference.
-    "floor": 0.3,
-    "lightness": 2.9,
+    "floor": 0.25,
+    "lightness": 2.4,
     "chroma": 6.0,
-    "lightness_texture": 6.5,
-    "chroma_texture": 7.5,
-    "energy": 2.6,
-    "orientation": 13.0,
+    "lightness_texture": 9.0,
+    "chroma_texture": 8.0,
+    "energy": 1.9,
+    "orientation": 12.0,
     # Their sizes and their boundary.
     "speck": 60.0,
-    "frame": 0.65,
-    "size_power": 0.79,
-    "length_power": 0.54,
-    "strength_power": 4.1,
+    "frame": 0.5,
+    "size_power": 0.77,
+    "length_power": 0.63,
+    "strength_power": 4.6,
 }
 # The rim of a cell is not a texture, and texture within slices says little about a volume.
 WITHOUT_COLOUR = {"floor": 2.0, "orientation": 3.0}
