@@ -42,6 +42,16 @@ def test_many_like_objects_are_all_kept():
     assert gpuseg.segment(ndimage.gaussian_filter(discs, 1) + rng.normal(0, 0.03, discs.shape)).max() == 65
 
 
+@pytest.mark.parametrize("bands", [1, 3, 20])
+@pytest.mark.parametrize("side", [24, 64, 200])
+@pytest.mark.parametrize("step", [15, 200])
+def test_two_noisy_areas_are_two_regions(bands, side, step):
+    image = np.random.default_rng(0).normal(size=(side, side, bands))
+    image[:, side // 2 :, 0] += step
+    labels = gpuseg.segment(image / 300 + 0.2, channel_axis=-1)
+    np.testing.assert_array_equal(labels, np.broadcast_to(1 + (np.arange(side) >= side // 2), labels.shape))
+
+
 def test_the_coins_are_found_and_noise_is_not_taken_for_detail():
     assert gpuseg.segment(samples.coins()).max() == 25
     assert gpuseg.segment(np.random.default_rng(0).normal(size=(300, 300))).max() < 10

@@ -1,4 +1,4 @@
-"""Runs the Python in the recipes, pictures and hierarchies pages, and checks what they say of it."""
+"""Runs the Python in the README and the docs, and checks what they say of it."""
 
 import re
 from pathlib import Path
@@ -111,3 +111,18 @@ def test_the_page_on_pictures():
         "goodness.svg",
         "coffee.html",
     }
+
+
+def test_the_readmes_example():
+    made = execute(page("../README.md"))
+    assert (made.coarse.max(), made.fine.max()) == (8, 500) and is_nested(made.fine, made.coarse)
+
+
+def test_the_arrays_page():
+    made = execute(page("arrays.md"))
+    assert made.stack.shape == (2, 300, 451) and made.regions["area"].sum() == 300 * 451
+
+
+def test_the_methods_page():
+    made = execute(page("methods.md"))
+    assert made.best.max() == made.curve.best != made.runner_up.max()

@@ -10,7 +10,7 @@ TOP = 32  # merges whose geometric mean is the typical top cost
 ADAPTATION = 0.3  # how far altitudes follow it
 CUT_SLOPE, CUT_OFFSET = 0.8, 6.0  # the automatic cut follows it almost fully
 VOLUME_OFFSET = -1.5  # a volume holds many similar objects, not a few large ones
-CLIFF = 3.0  # in octaves
+CLIFF, CHASM = 3.5, 5.0  # in octaves, like the offsets
 _ONE, _OCTAVE = 0x3F800000, 2**23
 
 
@@ -28,18 +28,26 @@ def rescaled(costs: np.ndarray) -> np.ndarray:
 
 
 def merges_to_apply(costs: np.ndarray, is_volume: bool) -> int:
-    top = _typical_top(costs)
+    top, falling = _typical_top(costs), _octaves(costs)[::-1]
     limit = CUT_SLOPE * top + CUT_OFFSET
     if is_volume:
         limit = min(limit, top + VOLUME_OFFSET)
-    falling = _octaves(costs[costs.size // 2 :][::-1])
-    left_open = int(np.count_nonzero(_octaves(costs) > limit))
+    left_open = int(np.count_nonzero(falling > limit))
+    return costs.size - (_above_noise(falling, left_open, limit) or _whole_plateau(falling, left_open) or left_open)
 
-    # Many like objects on a background make a plateau of costs that ends in a cliff. All of them are kept.
-    ranks = np.arange(max(left_open, TOP // 2), falling.size * 3 // 4)
+
+def _above_noise(falling: np.ndarray, left_open: int, limit: float) -> int | None:
+    """Where a few clean shapes stand far above the rest, what only just passes the limit is noise."""
+    upper, lower = falling[: max(left_open - 1, 0)], falling[1:left_open]
+    chasms = np.flatnonzero(upper - lower >= CHASM + (lower - limit))
+    return int(chasms[0]) + 1 if chasms.size else None
+
+
+def _whole_plateau(falling: np.ndarray, left_open: int) -> int | None:
+    """Many like objects on a background make a plateau of costs that ends in a cliff. All of them are kept."""
+    ranks = np.arange(max(left_open, TOP // 2), falling.size // 8)
     cliffs = ranks[falling[ranks - 1] - falling[ranks + ranks // 4] >= CLIFF]
-    if cliffs.size:
-        first = int(cliffs[0])
-        steps = -np.diff(falling[first - 1 : first + first // 2])
-        left_open = first + int(steps.argmax())
-    return costs.size - left_open
+    if not cliffs.size:
+        return None
+    first = int(cliffs[0])
+    return first + int(np.diff(falling[first - 1 : first + first // 2]).argmin())

@@ -1,0 +1,41 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+# With an NVIDIA driver, the extra for the newest CUDA that it supports.
+CUDA_MAJOR := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA[A-Z ]* Version: *\([0-9]*\).*/\1/p')
+CUDA := $(if $(CUDA_MAJOR),$(if $(filter 12,$(CUDA_MAJOR)),cuda12,cuda13))
+# The tests compile the kernels with NVRTC, which needs Linux but no GPU.
+TEST_CUDA := $(or $(CUDA),$(if $(filter Linux,$(shell uname)),cuda13))
+comma := ,
+
+.PHONY: demo test lint bench gpu-check
+
+demo: $(VENV)/demo.installed
+	$(BIN)/python -m benchmarks.demo
+
+test: $(VENV)/test.installed
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
+
+lint: $(VENV)/test.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(VENV)/test.installed
+	$(BIN)/python -m benchmarks.throughput
+
+# Installs nothing, so that it also runs on a machine with no network.
+gpu-check:
+	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m benchmarks.gpu_check
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/demo.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[demo,plot$(addprefix $(comma),$(CUDA))]"
+	touch $@
+
+$(VENV)/test.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[test$(addprefix $(comma),$(TEST_CUDA))]"
+	touch $@
