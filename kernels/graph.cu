@@ -61,23 +61,23 @@ DEVICE void record_join(Graph graph, GraphState state, int index, Edge edge, flo
     graph.joins[state.first_edge + index] = {int(witness >> 32), int(witness), state.round + 1, height};
 }
 
-// Walks a hash table. The first slot lies by the later region's place in the image, which keeps a large
-// image's accesses together. After a collision it jumps away, so that a hub cannot build a cluster.
+// Walks a hash table. The first two slots lie by the later region's place in the image, which keeps a large
+// image's accesses together. Then it jumps away, so that a hub cannot build a cluster.
 struct Probe {
-    int slot, next, size;
+    int slot, next, later, size;
 };
 
-DEVICE u32 spread_of(GraphState state, int size) { return u32(i64(size - 16) * 256 / greater(state.regions, 1)); }
+DEVICE u32 spread_of(GraphState state, int size) { return u32(i64(size - 32) * 256 / greater(state.regions, 1)); }
 
 DEVICE Probe first_probe(GraphState state, u32 spread, int size, int a, int b) {
     const u64 hash = pair_key(a, b) * 0x9e3779b97f4a7c15ull;
     const int near =
         int(u64(greater(a, b) - state.first_region) * spread >> 8) + int(u32(lesser(a, b)) * 0x9e3779b1u >> 28);
-    return {near, int((hash >> 32) * size >> 32), size};
+    return {near, near + 1 + int(hash >> 28 & 15), int((hash >> 32) * size >> 32), size};
 }
 
 DEVICE Probe next_probe(Probe probe) {
-    return {probe.next, probe.next + 1 == probe.size ? 0 : probe.next + 1, probe.size};
+    return {probe.next, probe.later, probe.later + 1 == probe.size ? 0 : probe.later + 1, probe.size};
 }
 
 // Tells which pixels of a row have another region beside them in one direction.
@@ -199,6 +199,8 @@ DEVICE void sift_edges(Graph graph, Team team, Visit visit) {
     int* slots = graph.slots + state.first_edge;
     FOR_SHARE(i, team, state.edges ? slots_of(state) : 0) slots[i] = -1;
     FOR_SHARE(i, team, state.edges) {
+        const Edge later = edges[ahead(i, state.edges, 32)];
+        prefetch(graph.successor + later.a), prefetch(graph.successor + later.b);
         Edge edge = edges[i];
         const int next_a = graph.successor[edge.a], next_b = graph.successor[edge.b];
         const int a = next_a ^ (next_a >> 31), b = next_b ^ (next_b >> 31);
@@ -220,7 +222,9 @@ DEVICE void fuse_edges(Graph graph, Team team) {
     const int size = slots_of(state);
     const u32 spread = spread_of(state, size);
     FOR_SHARE(i, team, state.touched) {
-        const Edge edge = touched[i];
+        const Edge edge = touched[i], later = touched[ahead(i, state.touched)];
+        prefetch(graph.boundaries + later.boundary);
+        prefetch(slots + first_probe(state, spread, size, later.a, later.b).slot);
         for (Probe probe = first_probe(state, spread, size, edge.a, edge.b);; probe = next_probe(probe)) {
             const int earlier = atomic_swap_if(slots + probe.slot, -1, i);
             if (earlier < 0) {

@@ -66,14 +66,14 @@ DEVICE float large_median(const int* keys, int count, float guess) {
         pivot = clamp(pivot, low, high - 1);
         // Wrapping round puts the next key above the pivot first and the last key up to it last.
         u32 first = ~0u, last = 0;
-        int up_to_pivot = 0;
+        int over_pivot = 0;
         for_keys(keys, count, [&](int key, bool is_new) {
             const u32 past = u32(key) - u32(pivot + 1);
             first = lesser(first, past), last = greater(last, past);
-            up_to_pivot += is_new & (key <= pivot);
+            over_pivot += is_new & (key > pivot);
         });
         const int above = block_min(first) + u32(pivot + 1), below = block_max(last) + u32(pivot + 1);
-        up_to_pivot = block_sum(up_to_pivot);
+        const int up_to_pivot = count - block_sum(over_pivot);
         if (up_to_pivot == wanted) return between(below, count % 2 ? below : above);
         if (up_to_pivot == wanted - 1 && count % 2) return value_of(above);
         if (up_to_pivot > wanted) high = below, up_to_high = up_to_pivot;

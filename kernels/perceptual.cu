@@ -63,25 +63,32 @@ DEVICE void absorb_regions(Graph graph, Regions regions, Team team) {
         for (int next; (next = read_fresh(graph.successor + top)) < 0 && ~next != top;) top = ~next;
         graph.successor[gone] = graph.successor[top] = ~top;
         atomic_max(regions.altitudes + top, bits_of(graph.joins[index].height));
+        if (state.slack == 1.0f) continue;
         int *whole = sums_of(regions, top), *part = sums_of(regions, gone);
-        for (int first = 0; first < sums_per_region(regions); first += 8) {
-            if (state.slack == 1.0f) {  // only pairs merged, so no other thread adds to this region
-                const auto own = lanes_at(whole + first), more = lanes_at(part + first);
-                FOR_LANES(lane, 8) whole[first + lane] = own[lane] + more[lane];
-            } else {
-                for (int lane = first; lane < first + 8; ++lane)
-                    if (part[lane]) atomic_add(whole + lane, part[lane]);
-            }
-        }
+        for (int sum = 0; sum < sums_per_region(regions); ++sum)
+            if (part[sum]) atomic_add(whole + sum, part[sum]);
     }
 }
 
-// A region that took in several others is signed once for each, with the same result.
+// With no slack only pairs merged, so their sums are added here, with no atomics. With slack, a region that took in
+// several others is signed once for each, with the same result.
 DEVICE void sign_merged(Batch batch, Graph graph, Regions regions, CostWeights weights, Team team) {
     const GraphState state = graph.states[team.image];
     const int* absorbed = regions.absorbed + state.first_edge + state.earlier_joins;
-    FOR_SHARE(i, team, state.joins - state.earlier_joins)
-        sign_region(regions, weights, batch.images[team.image], ~graph.successor[absorbed[i]]);
+    const int count = state.joins - state.earlier_joins;
+    FOR_SHARE(i, team, count) {
+        const int later = absorbed[ahead(i, count, 4)];
+        prefetch(sums_of(regions, later), 320), prefetch(sums_of(regions, ~graph.successor[later]), 320);
+        prefetch(signature_of(regions, ~graph.successor[later]), 160);
+        prefetch(graph.successor + absorbed[ahead(i, count)]);
+        const int top = ~graph.successor[absorbed[i]];
+        int *whole = sums_of(regions, top), *part = sums_of(regions, absorbed[i]);
+        for (int first = 0; state.slack == 1.0f && first < sums_per_region(regions); first += 8) {
+            const auto own = lanes_at(whole + first), more = lanes_at(part + first);
+            FOR_LANES(lane, 8) whole[first + lane] = own[lane] + more[lane];
+        }
+        sign_region(regions, weights, batch.images[team.image], top);
+    }
 }
 
 DEVICE void sift_round(Graph graph, Regions regions, Team team) {

@@ -43,6 +43,7 @@ constexpr u64 NO_KEY = ~0ull;
 
 DEVICE bool is_first_thread() { return threadIdx.x == 0; }
 DEVICE void barrier() { __syncthreads(); }
+DEVICE void prefetch(const void*, int = 1) {}
 DEVICE float root(float x) { return sqrtf(x); }
 DEVICE float magnitude(float x) { return fabsf(x); }
 DEVICE double nearest_integer(double x) { return rint(x); }
@@ -147,6 +148,9 @@ extern "C" void take_share(int index, int count) { worker = index, workers = cou
 
 DEVICE bool is_first_thread() { return true; }
 DEVICE void barrier() {}
+DEVICE void prefetch(const void* at, int bytes = 1) {
+    for (int line = 0; line < bytes; line += 64) __builtin_prefetch((const char*)at + line);
+}
 DEVICE float root(float x) { return __builtin_sqrtf(x); }
 DEVICE float magnitude(float x) { return __builtin_fabsf(x); }
 DEVICE double nearest_integer(double x) { return __builtin_rint(x); }
@@ -181,6 +185,9 @@ DEVICE int running_sum(int value, int& total) { return (total += value) - value;
 template <class T> DEVICE T lesser(T a, T b) { return a < b ? a : b; }
 template <class T> DEVICE T greater(T a, T b) { return a > b ? a : b; }
 template <class T> DEVICE T clamp(T x, T low, T high) { return lesser(greater(x, low), high); }
+
+// Loops that jump about a large image's graph prefetch for this later item. A GPU has other warps to run.
+DEVICE int ahead(int i, int count, int distance = 16) { return lesser(i + distance, count - 1); }
 
 template <class T> DEVICE T block_sum(T value) { return block_reduce(value, [](T a, T b) { return a + b; }); }
 template <class T> DEVICE T block_min(T value) { return block_reduce(value, [](T a, T b) { return lesser(a, b); }); }

@@ -187,9 +187,15 @@ DEVICE float rough_exp2(float x) {
 DEVICE void price_edges(Graph graph, Regions regions, CostWeights weights, Team team) {
     const GraphState state = graph.states[team.image];
     Edge* edges = edges_of(graph, state) + state.priced;
+    const int count = state.edges - state.priced;
+    const auto compare = [&](int i) {
+        const Edge later = edges[ahead(i, count, 8)];
+        prefetch(signature_of(regions, later.a), 160), prefetch(signature_of(regions, later.b), 160);
+        prefetch(graph.boundaries + later.boundary);
+        return compare_regions(regions, edges[i], graph.boundaries + edges[i].boundary);
+    };
     in_stages(
-        team_span(team, state.edges - state.priced), [&](int i, float cost) { edges[i].cost = cost; },
-        [&](int i) { return compare_regions(regions, edges[i], graph.boundaries + edges[i].boundary); },
+        team_span(team, count), [&](int i, float cost) { edges[i].cost = cost; }, compare,
         [&](Comparison in) { return log_cost(in, weights); }, [](float in) { return rough_exp2(in); });
 }
 

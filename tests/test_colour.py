@@ -77,7 +77,7 @@ def test_a_launch_checks_its_arguments():
     runtime = cpu.CpuRuntime()
     with pytest.raises(TypeError, match="must point at int"):
         runtime.launch("fill_indices", 1, runtime.empty("float", 4), 4)
-    with pytest.raises(ValueError, match="longer"):
+    with pytest.raises(TypeError, match="takes 2 arguments"):
         runtime.launch("fill_indices", 1, runtime.empty("int", 4))
     with pytest.raises(KeyError, match="x"):
         struct("Sharpness", z=1, y=1)

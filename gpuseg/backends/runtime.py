@@ -33,10 +33,7 @@ class Buffer:
         return Buffer(self.type, size, self.address + start * dtype_of(self.type).itemsize, self.owner)
 
 
-def _checked(value: Any, declaration: source.Declaration) -> Any:
-    """A pointer's address, or any other value as it is."""
-    if not declaration.is_pointer:
-        return value
+def _address(value: Buffer | None, declaration: source.Declaration) -> int:
     if value is None:
         return 0
     if value.type != declaration.type:
@@ -46,7 +43,9 @@ def _checked(value: Any, declaration: source.Declaration) -> Any:
 
 def struct(type_name: str, **values: Any) -> Any:
     """One of the kernels' structs, to pass by value. It keeps its buffers, in `values`."""
-    made = source.c_type(type_name)(*[_checked(values[field.name], field) for field in source.fields(type_name)])
+    made = source.c_type(type_name)(
+        *[_address(values[f.name], f) if f.is_pointer else values[f.name] for f in source.fields(type_name)]
+    )
     made.values = values
     return made
 
@@ -93,7 +92,11 @@ class Runtime(ABC):
 
     def launch(self, name: str, blocks: int, *arguments: Any) -> None:
         kernel = source.signature(name)
-        checked = [_checked(value, parameter) for value, parameter in zip(arguments, kernel.parameters, strict=True)]
+        if len(arguments) != len(kernel.parameters):
+            raise TypeError(f"{name} takes {len(kernel.parameters)} arguments, not {len(arguments)}")
+        checked = list(arguments)
+        for index, parameter in kernel.pointers:
+            checked[index] = _address(checked[index], parameter)
         if blocks > 0:
             self._run(kernel, int(blocks), checked)
 

@@ -50,6 +50,10 @@ class Signature:
     has_atomics: bool
     parameters: tuple[Declaration, ...]
 
+    @functools.cached_property
+    def pointers(self) -> list[tuple[int, Declaration]]:
+        return [(index, parameter) for index, parameter in enumerate(self.parameters) if parameter.is_pointer]
+
 
 def kernel_folder() -> Path:
     package = Path(__file__).parents[1]
