@@ -1,6 +1,5 @@
 """Segmenting images and building their hierarchies: one, a batch or a stream."""
 
-import dataclasses
 import functools
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, Unpack
@@ -110,7 +109,7 @@ def segment_stream(
     `errors="yield"`, a bad image's exception takes the place of its labels and the stream goes on.
     """
     task = _labels_task(method, Cut(n_segments, threshold, select), min_size)
-    results = _handling(errors, intake.run(task, _own_copies(images), leaves, **options))
+    results = _handling(errors, intake.run(task, images, leaves, **options))
     return (labels if isinstance(labels, Exception) else origin.restore(labels) for labels, origin in results)
 
 
@@ -133,8 +132,7 @@ def segment_batch(
     task = _labels_task(method, Cut(n_segments, threshold, select), min_size)
     if not arrays.is_array(images):
         return [
-            origin.restore(labels)
-            for labels, origin in intake.raising(intake.run(task, _own_copies(images), leaves, **options))
+            origin.restore(labels) for labels, origin in intake.raising(intake.run(task, images, leaves, **options))
         ]
     results = (labels for labels, _ in intake.raising(intake.run(task, images, leaves, **options)))
     stack = arrays.stack(results, len(images))
@@ -167,7 +165,7 @@ def hierarchy_stream(
 ) -> Iterator[Any]:
     """Yields each image's `Hierarchy`, as `segment_stream` yields labels."""
     task = _hierarchy_task(method, min_size, options)
-    results = _handling(errors, intake.run(task, _own_copies(images), leaves, **options))
+    results = _handling(errors, intake.run(task, images, leaves, **options))
     return (tree if isinstance(tree, Exception) else _restored(tree, origin) for tree, origin in results)
 
 
@@ -181,13 +179,6 @@ def hierarchy_batch(
 ) -> list[Hierarchy]:
     """A `Hierarchy` for each image of a stack or a list, which are taken as in `segment_batch`."""
     return list(hierarchy_stream(images, method=method, min_size=min_size, leaves=leaves, **options))
-
-
-def _own_copies(images: Any) -> Any:
-    """A generator may refill one array for each image, as video readers do, while we are reading ahead."""
-    if isinstance(images, list | tuple | str | Raster) or arrays.is_array(images):
-        return images
-    return (image if isinstance(image, Raster) else arrays.copy(image) for image in images)
 
 
 def _handling(errors: Errors, results: Iterator[tuple[Any, arrays.Origin]]) -> Iterator[tuple[Any, arrays.Origin]]:
@@ -235,19 +226,13 @@ def _hierarchy_task(name: str | Method, min_size: int | None, options: ImageOpti
     def run(ops: Operations, batch: Batch) -> list[Hierarchy]:
         forest = build(ops, batch)
         if isinstance(method, methods.HMNN):  # its automatic level costs several times its hierarchy
-            n_auto: Any = [functools.partial(count_regions, _copy_of(raster)) for raster in batch.rasters]
+            n_auto: Any = [functools.partial(count_regions, inputs.copy_of(raster)) for raster in batch.rasters]
         else:
             n_auto = (forest.leaves.counts - method.automatic_merges(ops, batch, forest)).tolist()
         parts = zip(forest.leaves.paint(), forest.merges(), method.altitudes(forest), n_auto, strict=True)
         return [Hierarchy(*tables, method=method.name, n_auto=count) for *tables, count in parts]
 
     return Task(run, method.bytes_needed)
-
-
-def _copy_of(raster: Raster) -> Raster:
-    return dataclasses.replace(
-        raster, **{name: arrays.copy(getattr(raster, name)) for name in ("pixels", "mask", "leaves")}
-    )
 
 
 def _restored(tree: Hierarchy, origin: arrays.Origin) -> Hierarchy:

@@ -69,7 +69,13 @@ def adopt(array: Any, on_device: bool) -> Any:
         array = _plain(array, library)
         if array.__dlpack_device__()[0] in _DLPACK_CUDA:
             return sys.modules["cupy"].from_dlpack(array)
-    array = to_numpy(array)
+    return to_numpy(array)
+
+
+def readable(array: Any) -> Any:
+    """One of our arrays, copied if the kernels cannot read its type or alignment."""
+    if not isinstance(array, np.ndarray):
+        return array
     if array.dtype == np.longdouble:
         return array.astype(np.float64)
     return array if array.dtype.isnative and array.flags.aligned else array.astype(array.dtype.newbyteorder("="))

@@ -41,8 +41,17 @@ class Runner:
     def results(self, items: Iterable[Raster | Exception]) -> Iterator[Any]:
         """A result for each described raster, or the exception that it raised."""
         running: deque[tuple[Future[list[Any]], int]] = deque()
+        failures: list[Exception] = []
+
+        def until_failure() -> Iterator[Raster | Exception]:
+            """If the source fails, what it has given so far is finished first."""
+            try:
+                yield from items
+            except Exception as error:
+                failures.append(error)
+
         try:
-            for number, (chunk, is_last) in enumerate(self._chunks(items)):
+            for number, (chunk, is_last) in enumerate(self._chunks(until_failure())):
                 workers = self._backend.workers(chunk.from_device)
                 inline = workers == 1 or (number == 0 and is_last)
                 while running and (
@@ -57,6 +66,8 @@ class Runner:
                     yield from running.popleft()[0].result()
             while running:
                 yield from running.popleft()[0].result()
+            if failures:
+                raise failures[0]
         finally:
             for future, _ in running:
                 future.cancel()

@@ -32,6 +32,8 @@ def describe(
     """
     if isinstance(image, str | os.PathLike):
         raise TypeError("the image must be an array, not a path; read the file with gpuseg.io.read(path)")
+    if getattr(image, "mode", None) in ("P", "PA", "CMYK", "HSV", "YCbCr", "LAB", "RGBa", "La"):
+        raise TypeError(f'the values of a Pillow image of mode {image.mode} are not RGB; pass image.convert("RGB")')
     given = image if isinstance(image, Raster) else Raster(image)
     colorspace = given.colorspace if colorspace is None else colorspace
     pixels = arrays.adopt(given.pixels, on_device)
@@ -43,6 +45,7 @@ def describe(
     pixels = _channels_last(pixels, axis)
     shape = pixels.shape[:-1]
     limits.check_size(shape, pixels.shape[-1])
+    pixels = arrays.readable(pixels)
     if colorspace == "lab" and pixels.dtype.kind != "f":
         raise TypeError("CIELAB must be floats with L in 0..100; convert the image, or pass the RGB one")
 
@@ -63,6 +66,11 @@ def describe(
         channel_axis=-1,
         spacing=_checked_spacing(given.spacing if spacing is None else spacing, len(shape)),
     )
+
+
+def copy_of(raster: Raster) -> Raster:
+    copies = {name: arrays.copy(getattr(raster, name)) for name in ("pixels", "mask", "leaves")}
+    return dataclasses.replace(raster, **copies)
 
 
 def masked_where_unlabelled(raster: Raster) -> Raster:
@@ -125,6 +133,11 @@ def _settle_layout(shape: tuple[int, ...], axis: ChannelAxis, colorspace: str | 
     if colorspace is None:
         if channels == 4:
             raise ValueError('four channels could be RGBA or include near infrared; pass colorspace="rgba" or "bands"')
+        if channels not in (1, 3) and axis not in (0, len(shape) - 1):
+            raise ValueError(
+                f"channel_axis={axis} gives one image of the shape {shape} {channels} bands; "
+                'pass channel_axis=0 for channels first, or colorspace="bands" if that is meant'
+            )
         colorspace = {1: "gray", 3: "rgb"}.get(channels, "bands")
     if _CHANNELS[colorspace] not in (None, channels):
         raise ValueError(
@@ -135,15 +148,15 @@ def _settle_layout(shape: tuple[int, ...], axis: ChannelAxis, colorspace: str | 
 
 
 def _default_axis(shape: tuple[int, ...], colorspace: str | None) -> int | None:
-    if len(shape) == 2 or (colorspace == "gray" and shape[-1] != 1):
-        return None
-    if colorspace is not None or (len(shape) == 3 and shape[-1] in (1, 3, 4)):
-        return -1
     if len(shape) == 4:
         raise ValueError(
             f"the shape {shape} could be a stack of images or a volume with channels; "
             "use segment_batch for a stack, or name the volume's channel_axis"
         )
+    if len(shape) == 2 or (colorspace == "gray" and shape[-1] not in (1, 3, 4)):
+        return None
+    if colorspace is not None or shape[-1] in (1, 3, 4):
+        return -1
     raise ValueError(
         f"the shape {shape} could be a volume or an image with bands; pass channel_axis=None for a volume, "
         'channel_axis=0 for channels first, or colorspace="bands" for bands last'
@@ -153,7 +166,7 @@ def _default_axis(shape: tuple[int, ...], colorspace: str | None) -> int | None:
 def _per_pixel(name: str, array: Any, shape: tuple[int, ...], on_device: bool) -> Any:
     if array is None:
         return None
-    array = arrays.adopt(array, on_device)
+    array = arrays.readable(arrays.adopt(array, on_device))
     if array.shape != shape:
         raise ValueError(f"the {name} must have the image's shape without its channels, {shape}, not {array.shape}")
     if array.dtype.kind not in "bui":

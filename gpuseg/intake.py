@@ -2,7 +2,7 @@
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
@@ -42,23 +42,21 @@ def run(
     if arrays.is_array(images):
         channel_axis = _axis_within_stack(images.shape, channel_axis, options.get("colorspace"))  # type: ignore[attr-defined]
         stack_origin = arrays.Origin.of(images)
+    reading: dict[str, Any] = {"channel_axis": channel_axis, "on_device": backend.on_device}
+    reading |= {"colorspace": options.get("colorspace"), "spacing": options.get("spacing")}
+    # A generator may refill one array for each image, as video readers do, while we are reading ahead.
+    may_be_refilled = not all(
+        each is None or isinstance(each, list | tuple) or arrays.is_array(each)
+        for each in (images, leaves, options.get("mask"))
+    )
     origins: deque[arrays.Origin] = deque()
 
     def described() -> Iterator[Raster | Exception]:
         for image, mask, own_leaves in _side_by_side(backend.on_device, images, options.get("mask"), leaves):
             origins.append(stack_origin or arrays.Origin.of(image.pixels if isinstance(image, Raster) else image))
             try:
-                yield prepare(
-                    inputs.describe(
-                        image,
-                        mask=mask,
-                        leaves=own_leaves,
-                        channel_axis=channel_axis,
-                        colorspace=options.get("colorspace"),
-                        spacing=options.get("spacing"),
-                        on_device=backend.on_device,
-                    )
-                )
+                raster = inputs.describe(image, mask=mask, leaves=own_leaves, **reading)
+                yield prepare(inputs.copy_of(raster) if may_be_refilled else raster)
             except BAD_IMAGE as error:
                 yield error
 
@@ -87,27 +85,26 @@ def _side_by_side(on_device: bool, images: Any, *extras: Any) -> Iterator[tuple[
             return iter(arrays.adopt(values, on_device))  # once for the stack, not for each image
         return itertools.repeat(None) if values is None else iter(values)
 
+    lengths = {len(each) for each in (images, *extras) if isinstance(each, Sized)}
     columns = [entries(extra) for extra in extras]
     for image in entries(images):
         row = [next(column, missing) for column in columns]
-        if any(entry is missing for entry in row):
-            raise ValueError("there are fewer masks or label images than images; pass one for each")
+        if len(lengths) > 1 or any(entry is missing for entry in row):
+            raise ValueError("the images and their masks or labels differ in number; pass one for each image")
         yield image, *row
-    if any(
-        extra is not None and next(column, missing) is not missing
-        for extra, column in zip(extras, columns, strict=True)
-    ):
-        raise ValueError("there are more masks or label images than images; pass one for each")
 
 
 def _axis_within_stack(shape: tuple[int, ...], axis: ChannelAxis, colorspace: str | None) -> ChannelAxis:
     """Callers count a stack's axes with or without its first. Where that could matter, they must say which."""
-    if len(shape) < 3 or (len(shape) == 3 and shape[-1] in (3, 4) and axis in ("auto", -1) and colorspace != "gray"):
+    has_channels = colorspace not in (None, "gray") or (
+        colorspace is None and axis is not None and shape[-1:] in [(3,), (4,)]
+    )
+    if len(shape) < 3 or (len(shape) == 3 and has_channels):
         raise ValueError(
             f"the shape {tuple(shape)} looks like one image and not a stack; put it in a list, "
             "or pass channel_axis=None for a stack of grey images"
         )
-    if not isinstance(axis, int) or axis <= 0:
+    if axis is None or axis == "auto" or inputs.whole_number("channel_axis", axis, -4) <= 0:
         return axis
     if axis not in (1, len(shape) - 1):
         raise ValueError(

@@ -1,7 +1,7 @@
 """The PSEG paper's goodness of a partition, F = Si·Se, for label images and for whole hierarchies."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Unpack
 
@@ -14,7 +14,7 @@ from gpuseg.execution import Task
 from gpuseg.intake import ImageOptions
 from gpuseg.methods import selection
 from gpuseg.raster import Raster
-from gpuseg.tree import Hierarchy
+from gpuseg.tree import Hierarchy, check_merges
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +87,7 @@ def goodness_curve(
 
 def goodness_curve_batch(
     images: Any,
-    trees: Sequence[Hierarchy],
+    trees: Iterable[Hierarchy],
     sigma: float = 20,
     max_regions: int | None = None,
     **options: Unpack[ImageOptions],
@@ -95,21 +95,28 @@ def goodness_curve_batch(
     """`goodness_curve` for each image of a stack or a list."""
     sigma = inputs.positive_number("sigma", sigma)
     most = 2**31 if max_regions is None else inputs.whole_number("max_regions", max_regions, 1)
-    joins: dict[Raster, np.ndarray] = {}
+    trees = list(trees)
+    if not all(isinstance(tree, Hierarchy) for tree in trees):
+        raise TypeError("this takes a Hierarchy; for a label image use gpuseg.goodness")
+    if "mask" in options:
+        raise TypeError("a hierarchy's leaves hold the mask that it was built with; leave out mask=")
+    tree_of: dict[Raster, Hierarchy] = {}
     remaining = iter(trees)
 
     def prepare(raster: Raster) -> Raster:
         raster = inputs.masked_where_unlabelled(dataclasses.replace(raster, mask=None))
-        joins[raster] = _leaf_pairs(next(remaining))
+        tree_of[raster] = next(remaining)
         return raster
 
     def run(ops: Operations, batch: Batch) -> list[GoodnessCurve]:
-        forest = ops.forest_of(ops.labelled_regions(batch), [joins[raster] for raster in batch.rasters])
-        forest = forest.above(merges_for_count(most, forest.leaves.counts, forest.merge_counts))
+        leaves, own = ops.labelled_regions(batch), [tree_of[raster] for raster in batch.rasters]
+        if leaves.counts.tolist() != [tree.n_leaves for tree in own]:
+            raise ValueError("the hierarchy's leaves were changed after it was built; build it again, with a mask")
+        forest = ops.forest_of(leaves, [_leaf_pairs(tree) for tree in own])
+        forest = forest.above(merges_for_count(most, leaves.counts, forest.merge_counts))
         curves = zip(forest.leaves.counts, ops.trace_goodness(forest, sigma), strict=True)
         return [GoodnessCurve(count - np.arange(len(curve)), *curve.T) for count, curve in curves]
 
-    options["mask"] = None  # the leaves hold the mask that the hierarchy was built with
     results = intake.run(Task(run, _bytes_needed), images, [tree.leaves for tree in trees], prepare, **options)
     return [curve for curve, _ in intake.raising(results)]
 
@@ -120,6 +127,7 @@ def _bytes_needed(raster: Raster) -> int:
 
 def _leaf_pairs(tree: Hierarchy) -> np.ndarray:
     """For each merge, a leaf from either side."""
+    check_merges(tree.merges, tree.n_leaves)
     below = np.concatenate([np.arange(tree.n_leaves), tree.merges[:, 0]])
     while not np.array_equal(lower := below[below], below):
         below = lower

@@ -72,7 +72,7 @@ def _tabulate(measures: Measures, dimensions: int) -> RegionTable:
         "intensity_mean": measures.sums[used] / areas[:, None],
         "intensity_std": np.sqrt(measures.squared_deviations[used] / areas[:, None]),
     }
-    labels = measures.labels.astype(np.int64)
+    labels = measures.labels.astype(np.int64 if int(measures.labels.max(initial=0)) < 2**63 else np.uint64)
     regions = {"label": labels[used], "area": areas}
     for name, block in blocks.items():
         regions |= {f"{name}-{i}" if block.shape[1] > 1 else name: column for i, column in enumerate(block.T)}

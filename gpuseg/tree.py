@@ -11,6 +11,12 @@ from gpuseg import arrays
 from gpuseg.cuts import Cut, merges_for_count, merges_up_to
 
 
+def check_merges(merges: np.ndarray, n_leaves: int) -> None:
+    made = n_leaves + np.arange(len(merges))[:, None]
+    if np.any((merges < 0) | (merges >= made)) or np.any(np.bincount(merges.ravel()) > 1):
+        raise ValueError("the merges do not form a tree")
+
+
 class Hierarchy:
     """All the levels of detail of one image. Build it once with `gpuseg.hierarchy`, and cut it often.
 

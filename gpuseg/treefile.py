@@ -12,7 +12,7 @@ import numpy as np
 from gpuseg.arrays import to_numpy
 from gpuseg.atomic import write_atomically
 from gpuseg.limits import check_host_memory, check_size
-from gpuseg.tree import Hierarchy
+from gpuseg.tree import Hierarchy, check_merges
 
 SUFFIX = ".gpuseg"
 VERSION = 1
@@ -100,8 +100,6 @@ def _check_tree(labels: np.ndarray, merges: np.ndarray, altitudes: np.ndarray) -
     n = int(labels.max())
     if labels.min() < 0 or n > len(labels) or not np.bincount(labels)[1:].all():
         raise ValueError("the leaves are not numbered 1..n")
-    made = n + np.arange(len(merges))[:, None]
-    if np.any((merges < 0) | (merges >= made)) or np.any(np.bincount(merges.ravel()) > 1):
-        raise ValueError("the merges do not form a tree")
+    check_merges(merges, n)
     if len(altitudes) != len(merges) or np.isnan(altitudes).any() or np.any(altitudes[1:] < altitudes[:-1]):
         raise ValueError("the altitudes are not one number for each merge, in rising order")

@@ -49,6 +49,20 @@ void count_crisp(Batch batch, const u8* crisp, int* counts) {
     }
 }
 
+// Flags the leaves that have a pixel with equal neighbours along two axes, as no piece of a slanted line has.
+// In the images that are not `examined`, it flags them all.
+ATOMIC_KERNEL(256)
+void flag_solid(Batch batch, const int* labels, const u8* crisp, int faces, const int* examined, int* solid) {
+    FOR_TILES(tile, batch)
+        FOR_ROWS(row, tile.height)
+            FOR_COLUMNS(column, tile.width) {
+                const int pixel = row_start(tile, row) + column, equal = crisp[pixel];
+                int axes = 0;
+                for (int face = 0; face < faces / 2; ++face) axes += (equal >> face | equal >> (faces - 1 - face)) & 1;
+                if (labels[pixel] >= 0 && (axes > 1 || !examined[tile.index])) atomic_max(solid + labels[pixel], 1);
+            }
+}
+
 // A crisp pixel chooses all its equal neighbours that are crisp too. Failing those, a pixel chooses the
 // neighbour of lowest gradient, which for a crisp pixel must be an equal one. Basins therefore never bridge
 // two flat shapes.

@@ -12,8 +12,10 @@ struct Source {
 // What is known of one band of one image. Values are `ordered` doubles, as `canonical` gives them.
 struct Survey {
     i64 least, most;
-    i64 low, high;  // the same with the outermost 0.5% of a sample left out at each end
-    i64 noise;      // the median step between neighbours
+    i64 paired_least, paired_most;  // that two pixels side by side both reach; not found for colour
+    i64 low, high;                  // with the outermost 0.5% of a sample left out at each end
+    i64 inner_low, inner_high;      // the same, of the samples strictly between `least` and `most`
+    i64 noise;                      // the median step between neighbours
     int not_finite, not_eight_bit;
 };
 
@@ -69,7 +71,7 @@ DEVICE double value_at(const u8* at, int type) {
 DEVICE double canonical(const u8* at, int type) {
     const double value = value_at(at, type);
     if (type < FLOAT16) return value * (type == BOOL ? 65535.0 : type == UINT8 ? 257.0 : 1.0);
-    const double scaled = value * 65535.0;
+    const double scaled = (value - value == 0.0 ? clamp(value, -1e300, 1e300) : value) * 65535.0 + 0.0;  // not -0
     const double snapped = type == FLOAT16 ? nearest_integer(value * 255.0) * 257.0 : nearest_integer(scaled);
     const double allowed = scaled * (type == FLOAT16 ? 0x1p-10 : 0x1p-22);
     return (value <= 1.0) & (snapped - scaled <= allowed) & (scaled - snapped <= allowed) ? snapped : scaled;
@@ -92,7 +94,7 @@ void survey_extremes(Batch batch, const Source* sources, Survey* surveys) {
     FOR_TILES(tile, batch) {
         const Source source = sources[tile.index];
         for (int band = 0; band < batch.bands; ++band) {
-            double least = 1.7e308, most = -1.7e308;
+            double least = 1.7e308, most = -1.7e308, paired_least = least, paired_most = most;
             int not_finite = 0, not_eight_bit = 0;
             FOR_ROWS(row, tile.height) {
                 const u8* valid = batch.valid + row_start(tile, row);
@@ -104,13 +106,19 @@ void survey_extremes(Batch batch, const Source* sources, Survey* surveys) {
                     most = greater(most, value);
                     not_finite |= !(value - value == 0.0);
                     not_eight_bit |= nearest_integer(value * (1.0 / 257.0)) * 257.0 != value;
+                    if (batch.is_colour || tile.x + column == 0 || !valid[column - 1]) continue;
+                    const double left = canonical(in + (column - 1) * source.stride_x, source.type);
+                    paired_least = lesser(paired_least, greater(value, left));
+                    paired_most = greater(paired_most, lesser(value, left));
                 }
             }
-            least = block_min(least);
-            most = block_max(most);
+            least = block_min(least), paired_least = block_min(paired_least);
+            most = block_max(most), paired_most = block_max(paired_most);
             Survey* survey = surveys + tile.index * batch.bands + band;
-            if (is_first_thread()) atomic_min(&survey->least, key_of(least));
-            if (is_first_thread()) atomic_max(&survey->most, key_of(most));
+            if (is_first_thread()) {
+                atomic_min(&survey->least, key_of(least)), atomic_min(&survey->paired_least, key_of(paired_least));
+                atomic_max(&survey->most, key_of(most)), atomic_max(&survey->paired_most, key_of(paired_most));
+            }
             if (not_finite) atomic_max(&survey->not_finite, 1);
             if (not_eight_bit) atomic_max(&survey->not_eight_bit, 1);
         }
@@ -166,6 +174,10 @@ void survey_samples(Batch batch, const Source* sources, const int* picks, Survey
         FOR_THREADS(i, SAMPLES) keys[i] = pick[i] < 0 ? NO_SAMPLE : key_of(value(pick[i]));
         const i64 low = quantile(keys, 1, false), high = quantile(keys, 1, true);
         if (is_first_thread()) surveys[task].low = low, surveys[task].high = high;
+        FOR_THREADS(i, SAMPLES)
+            if (keys[i] == surveys[task].least || keys[i] == surveys[task].most) keys[i] = NO_SAMPLE;
+        const i64 inner_low = quantile(keys, 1, false), inner_high = quantile(keys, 1, true);
+        if (is_first_thread()) surveys[task].inner_low = inner_low, surveys[task].inner_high = inner_high;
         if (batch.bands == 1 || batch.is_colour) continue;  // noise only weighs bands against each other
         FOR_THREADS(i, SAMPLES) {
             const bool paired = pick[i] > 0 && batch.valid[image.start + pick[i] - 1];

@@ -3,7 +3,7 @@
 import functools
 
 import numpy as np
-from skimage import data
+from skimage import data, draw
 
 import gpuseg
 from gpuseg import Raster, backends, inputs
@@ -27,6 +27,13 @@ def drawing():
     truth[57, 10:80] = 5
     palette = np.array([[240, 240, 235], [200, 30, 30], [30, 60, 200], [215, 225, 215], [0, 0, 0], [90, 160, 90]])
     return palette.astype(np.uint8)[truth], truth
+
+
+def outlined():
+    """A disc whose outline of one pixel falls into many pieces."""
+    image = np.full((60, 66, 3), 255, np.uint8)
+    image[draw.disk((30, 30), 16)], image[draw.circle_perimeter(30, 30, 16)] = (0, 0, 200), 0
+    return image
 
 
 def stars(side, seed=0):
@@ -62,6 +69,7 @@ def batches():
             Raster(np.full((34, 20, 3), 77, np.uint8)),
             Raster(stars(56)),
         ],
+        "shreds": [Raster(outlined()), Raster(photo(9, 9))],
         "ties": [Raster((rng.integers(0, 3, (17, 19, 3)) * 100).astype(np.uint8))],
         "masks": [Raster(photo(), holes), Raster(photo(9, 9), np.zeros((9, 9), bool)), Raster(photo(8, 8))],
         "colour dtypes": [
@@ -74,6 +82,8 @@ def batches():
         "grey": [
             Raster(heights, np.isfinite(heights)),
             Raster(photo(20, 20)[..., 1]),
+            Raster(np.where(np.arange(20) < 2, -1e308, photo(20, 20)[..., 1])),  # a fill value
+            Raster(np.pad([[5.0, 5, 0, 9e9]], 20)),  # nearly flat, with a hot pixel
             Raster(photo(9, 9)[..., 1] * np.float32(1e-42)),  # denormals
             *(
                 Raster(rng.integers(0, 100, (6, 7)).astype(dtype) - dtype(40))

@@ -25,7 +25,7 @@ def assert_all_equal(found, expected):
 
 def test_a_stack_gives_a_stack_whichever_way_its_channel_axis_is_counted():
     expected = [gpuseg.segment(image, n_segments=9) for image in STACK]
-    for stack, axes in ((STACK, ("auto", -1, 3)), (STACK.transpose(0, 3, 1, 2), (0, 1, -3))):
+    for stack, axes in ((STACK, ("auto", -1, 3)), (STACK.transpose(0, 3, 1, 2), (0, 1, np.int64(1), -3))):
         for axis in axes:
             labels = gpuseg.segment_batch(stack, n_segments=9, channel_axis=axis)
             assert isinstance(labels, np.ndarray)
@@ -157,3 +157,27 @@ def test_the_environment_sets_the_default_backend(monkeypatch):
 def test_the_docstrings_examples_run(module):
     result = doctest.testmod(sys.modules[f"gpuseg.{module}"])
     assert result.attempted and not result.failed
+
+
+def test_masks_and_rasters_may_be_refilled_too():
+    def refilled(stack):
+        buffer = stack[0].copy()
+        for each in stack:
+            buffer[...] = each
+            yield buffer
+
+    masks = STACK[..., 0] > 90
+    expected = gpuseg.segment_batch(STACK, mask=masks)
+    assert_all_equal(gpuseg.segment_stream(STACK, mask=refilled(masks)), expected)
+    assert_all_equal(gpuseg.segment_stream(map(gpuseg.Raster, refilled(STACK), refilled(masks))), expected)
+
+
+def test_a_source_that_fails_loses_none_of_its_earlier_images():
+    def source():
+        yield from STACK[:2]
+        raise OSError("the camera is gone")
+
+    stream = gpuseg.segment_stream(source())
+    assert_all_equal(itertools.islice(stream, 2), gpuseg.segment_batch(STACK[:2]))
+    with pytest.raises(OSError, match="camera"):
+        next(stream)

@@ -166,3 +166,14 @@ def test_every_merge_of_the_default_method_joins_neighbours(image):
         assert not touching.isdisjoint(itertools.product(members[a], members[b]))
         members.append(members[a] + members[b])
     assert sorted(members[-1]) == list(range(tree.n_leaves))
+
+
+def test_the_curve_refuses_a_hierarchy_that_is_not_sound():
+    image, tree = cases.photo(), gpuseg.hierarchy(cases.photo())
+    tree.cut()
+    tree.leaves[20:] = 0
+    with pytest.raises(ValueError, match="changed after"):
+        gpuseg.goodness_curve(image, tree)
+    looped = gpuseg.Hierarchy(np.array([[1, 2, 3, 4]]), [[4, 1], [5, 3], [6, 2]], [1, 2, 3])
+    with pytest.raises(ValueError, match="do not form a tree"):
+        gpuseg.goodness_curve(image[:1, :4], looped)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image
+from PIL import Image, ImageDraw
 from scipy import ndimage
 from skimage import data as samples
 
@@ -34,6 +34,23 @@ def test_a_flat_image_is_one_region(flat, method):
 def test_a_drawing_gives_exactly_its_shapes(zoom, channels):
     image, truth = (array.repeat(zoom, 0).repeat(zoom, 1) for array in cases.drawing())
     np.testing.assert_array_equal(gpuseg.segment(image[..., channels]), literal.in_raster_order(truth))
+
+
+def test_thin_slanted_lines_leave_no_shreds():
+    picture = Image.new("RGB", (400, 300), "white")
+    ImageDraw.Draw(picture).ellipse((150, 40, 300, 190), fill="blue", outline="black")
+    ImageDraw.Draw(picture).rectangle((20, 200, 120, 280), fill=(245, 245, 245))
+    ImageDraw.Draw(picture).line((140, 220, 380, 290), fill="red")
+    labels = gpuseg.segment(np.array(picture))
+    assert labels.max() == len({labels[0, 0], labels[100, 220], labels[240, 60]}) == 3
+
+
+def test_a_faint_shape_and_a_stray_pixel_leave_a_drawing_whole():
+    image, truth = (array.repeat(4, 0).repeat(4, 1) for array in cases.drawing())
+    image[0, 0] -= 1
+    np.testing.assert_array_equal(gpuseg.segment(image), literal.in_raster_order(truth))
+    image[150:200, 5:55] -= 2
+    assert gpuseg.segment(image)[175, 30] != gpuseg.segment(image)[120, 5]
 
 
 def test_many_like_objects_are_all_kept():

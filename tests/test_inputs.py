@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 from skimage import color, data, metrics
 
 import gpuseg
@@ -164,6 +165,11 @@ GREY, RGB = np.zeros((5, 6)), np.zeros((5, 6, 3))
         (np.zeros((5, 6, 7)), {}, ValueError, "channel_axis=None for a volume"),
         (np.zeros((3, 6, 7)), {}, ValueError, "channel_axis=0"),
         (np.zeros((2, 5, 6, 3)), {}, ValueError, "segment_batch"),
+        (np.zeros((2, 5, 6, 3)), {"colorspace": "rgb"}, ValueError, "segment_batch"),
+        (np.zeros((3, 6, 7)), {"channel_axis": 1}, ValueError, "channel_axis=0"),
+        (RGB, {"colorspace": "gray"}, ValueError, "check channel_axis"),
+        (Image.new("P", (5, 6)), {}, TypeError, "convert"),
+        (np.broadcast_to(np.array(0, ">u2"), (200_000, 200_000)), {}, ValueError, "268,435,455"),
         (RGB, {"channel_axis": 3}, ValueError, "channel_axis must be"),
         (GREY, {"channel_axis": -1}, ValueError, "channel_axis=None"),
         (GREY, {"colorspace": "rgb"}, ValueError, "has 3 channels"),
@@ -215,3 +221,35 @@ def test_an_image_that_cannot_fit_is_refused_before_allocating(monkeypatch):
     monkeypatch.setattr(limits, "free_host_memory", lambda: 10**9)
     with pytest.raises(MemoryError, match=r"needs about [\d.]+ GB of memory and 1.0 GB is free"):
         gpuseg.segment(np.broadcast_to(np.uint8(0), (16000, 16000, 3)), backend="cpu")
+
+
+@pytest.mark.parametrize("hot", [1e6, -np.finfo(float).max])
+def test_a_hot_pixel_does_not_hide_a_small_object_on_a_flat_background(hot):
+    image = np.zeros((512, 512))
+    image[20:52, 20:52], image[100, 100] = 10, hot
+    labels = gpuseg.segment(image)
+    np.testing.assert_array_equal(labels == labels[30, 30], image == 10)
+
+
+@pytest.mark.parametrize("fill", [-9999, 65535, -3.4e38])
+def test_an_unmasked_fill_value_is_one_more_region(fill):
+    values, truth = cells()
+    image = 1000 + 250 * values
+    image[:, :6], truth[:, :6] = fill, 4
+    assert likeness(gpuseg.segment(image, n_segments=5), truth) > 0.97
+
+
+def test_saturated_rows_do_not_turn_a_cameras_bits_dark():
+    raw = cases.photo(60, 90) * np.uint16(16)
+    clipped = raw.copy()
+    raw[:2], clipped[:2] = 65535, 4095
+    np.testing.assert_array_equal(gpuseg.segment(raw), gpuseg.segment(clipped))
+
+
+@each_method
+def test_the_automatic_cut_is_coarse_with_many_noisy_bands(method):
+    cube = np.random.default_rng(0).normal(500, 5, (64, 64, 32))
+    cube[20:45, 10:40, 7] += 100
+    truth = np.zeros((64, 64), int)
+    truth[20:45, 10:40] = 1
+    assert likeness(gpuseg.segment(cube, method=method, colorspace="bands"), truth) > 0.95

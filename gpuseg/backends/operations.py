@@ -121,6 +121,12 @@ class Operations(Protocol):
     def count_crisp(self, batch: Any, /) -> np.ndarray:
         """(images, 3): the unmasked pixels, the crisp ones and the soft ones, as kernels/basins.cu has them."""
 
+    def count_solid(self, leaves: Any, /) -> np.ndarray:
+        """The leaves that hold part of a flat shape, which is more than a straight run of pixels."""
+
+    def without_shreds(self, forest: Any, images: np.ndarray, /) -> Forest:
+        """In the flagged images, the leaves that are not solid take their earliest merges until they are."""
+
     def perceptual_graph(self, cues: Any, leaves: Any, weights: dict[str, float], /) -> PerceptualGraph: ...
 
     def colours(self, batch: Any, /) -> Any: ...

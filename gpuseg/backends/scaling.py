@@ -3,27 +3,39 @@
 Values here are canonical: white is 65535 for bool, uint8 and floats, and other integers are as they are.
 """
 
+import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from gpuseg.raster import Raster
 
 WHITE = 65535.0
+FILL_GAP = 4  # one extreme value this many ranges from the rest is taken to be no measurement
 NOISE_SPAN = 64  # a band whose range is under this many of its noise steps counts for less
 
 
-@dataclass(frozen=True)
-class Survey:
-    """One image's unmasked values. The arrays have an entry for each band."""
+class Survey(NamedTuple):
+    """One image's unmasked values, with an entry for each band. kernels/ingest.cu explains the fields."""
 
     least: np.ndarray
     most: np.ndarray
-    low: np.ndarray  # these two leave out 0.5% of a sample at each end
+    paired_least: np.ndarray
+    paired_most: np.ndarray
+    low: np.ndarray
     high: np.ndarray
-    noise: np.ndarray  # the median step between neighbours
+    inner_low: np.ndarray
+    inner_high: np.ndarray
+    noise: np.ndarray
     finite: bool
     on_eight_bit_steps: bool
+
+    def usual_range(self) -> tuple[np.ndarray, np.ndarray]:
+        """Without outliers, and without a fill value or saturation that lies far from all the rest."""
+        reach = np.where(self.inner_high > self.inner_low, FILL_GAP * (self.inner_high - self.inner_low), np.inf)
+        low = np.where(self.inner_low - self.low > reach, self.inner_low, self.low)
+        return low, np.where(self.high - self.inner_high > reach, self.inner_high, self.high)
 
 
 @dataclass(frozen=True)
@@ -79,15 +91,21 @@ def _rgb_mapping(raster: Raster, survey: Survey) -> Mapping:
             'RGB integers cannot be negative; clip them, or pass colorspace="bands" if they are not colours'
         )
     # A camera's 10, 12 or 14 bits arrive in a wider dtype, with a few hot pixels at its very top.
-    brightest = survey.high.max() if survey.high.max() > survey.low.min() else most
+    low, high = survey.usual_range()
+    brightest = high.max() if high.max() > low.min() else most
     bits = max(8, (int(brightest).bit_length() + 1) // 2 * 2)
     return Mapping(0.0, WHITE / min(2**bits - 1, np.iinfo(raster.dtype).max))
 
 
 def _stretch(survey: Survey) -> Mapping:
-    mostly_flat = survey.high == survey.low
-    low, high = (np.where(mostly_flat, survey.least, survey.low), np.where(mostly_flat, survey.most, survey.high))
+    low, high = survey.usual_range()
+    # In a band that is nearly all one value the few others set the range, hot pixels last.
+    for least, most in ((survey.paired_least, survey.paired_most), (survey.least, survey.most)):
+        wider = (high <= low) & (most > least)
+        low, high = np.where(wider, least, low), np.where(wider, most, high)
     span = np.where(high > low, high - low, np.inf)
-    clarity = (high - low) / np.maximum(span, NOISE_SPAN * survey.noise)
+    clarity = np.maximum(high - low, 0) / np.maximum(span, NOISE_SPAN * survey.noise)
     weight = clarity / clarity.max() if clarity.any() else clarity
-    return Mapping(low / 2 + high / 2, 32768 * weight / span, stretched=True, unit=255 / 32768)
+    # Si·Se sums squares over the bands, so many bands share the range that three colours have.
+    unit = 255 / 32768 * math.sqrt(min(3 / len(span), 1))
+    return Mapping(low / 2 + high / 2, 32768 * weight / span, stretched=True, unit=unit)

@@ -7,31 +7,31 @@ import numpy as np
 
 from gpuseg.backends.operations import Batch, Forest, Operations, Partition
 from gpuseg.inputs import pixel_count
-from gpuseg.methods import detail
+from gpuseg.methods import detail, drawings
 from gpuseg.raster import Raster
 
 # Fitted to BSDS500's training split by benchmarks/fit.py. docs/methods.md has the formulas.
 WEIGHTS = {
     # A pixel's boundary strength.
-    "gradient": 0.4,
+    "gradient": 0.401,
     "fine_contrast": 11.0,
-    "coarse_contrast": 2.8,
-    "texture_edge": 15.0,
-    "chroma_contrast": 12.5,
+    "coarse_contrast": 2.78,
+    "texture_edge": 15.4,
+    "chroma_contrast": 9.2,
     # Two regions' difference.
-    "floor": 0.25,
-    "lightness": 2.4,
+    "floor": 0.299,
+    "lightness": 2.45,
     "chroma": 6.0,
-    "lightness_texture": 9.0,
-    "chroma_texture": 8.0,
-    "energy": 1.9,
-    "orientation": 12.0,
+    "lightness_texture": 8.0,
+    "chroma_texture": 9.95,
+    "energy": 1.5,
+    "orientation": 9.4,
     # Their sizes and their boundary.
-    "speck": 60.0,
-    "frame": 0.5,
-    "size_power": 0.77,
-    "length_power": 0.63,
-    "strength_power": 4.6,
+    "speck": 60.7,
+    "frame": 0.523,
+    "size_power": 0.824,
+    "length_power": 0.634,
+    "strength_power": 4.53,
 }
 # The rim of a cell is not a texture, and texture within slices says little about a volume.
 WITHOUT_COLOUR = {"floor": 2.0, "orientation": 3.0}
@@ -58,7 +58,8 @@ class Perceptual:
         del cues
         while graph.is_large():
             graph.merge_round()
-        return graph.finish().without_small(min_size)
+        forest = graph.finish() if leaves else drawings.without_shreds(ops, batch, graph.finish())
+        return forest.without_small(min_size)
 
     def altitudes(self, forest: Forest) -> list[np.ndarray]:
         return [detail.rescaled(costs) for costs in forest.altitudes()]
@@ -67,9 +68,7 @@ class Perceptual:
         merges = np.array([detail.merges_to_apply(costs, batch.is_volume) for costs in forest.altitudes()])
         if batch.rasters[0].leaves is not None:
             return merges
-        used, crisp, soft = ops.count_crisp(batch).T
-        is_drawing = (soft == 0) & (crisp >= 0.98 * used)  # its leaves are its shapes
-        return np.where(is_drawing, 0, merges)
+        return drawings.keeping_shapes(ops, batch, forest, merges)
 
     def bytes_needed(self, raster: Raster) -> int:
         return pixel_count(raster) * ((80 if len(raster.shape) == 3 else 160) + 18 * raster.shape[-1])

@@ -7,7 +7,7 @@ from gpuseg.backends.compiled.hmnn import SegmentGraph as segment_graph
 from gpuseg.backends.compiled.hmnn import natural_segments
 from gpuseg.backends.compiled.partition import given_leaves, labelled_regions
 from gpuseg.backends.compiled.perceptual import PerceptualGraph as perceptual_graph
-from gpuseg.backends.compiled.perceptual import basins, count_crisp, pixel_cues
+from gpuseg.backends.compiled.perceptual import basins, count_crisp, count_solid, pixel_cues, without_shreds
 from gpuseg.backends.compiled.pseg import merge_cheapest
 from gpuseg.backends.compiled.tables import measure_regions
 
@@ -16,6 +16,7 @@ __all__ = [
     "basins",
     "colours",
     "count_crisp",
+    "count_solid",
     "forest_of",
     "given_leaves",
     "labelled_regions",
@@ -26,4 +27,5 @@ __all__ = [
     "pixel_cues",
     "segment_graph",
     "trace_goodness",
+    "without_shreds",
 ]

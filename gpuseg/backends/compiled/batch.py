@@ -112,7 +112,8 @@ class Batch:
     def _survey(self) -> list[scaling.Survey]:
         runtime = self.runtime
         blank = np.zeros(self.count * self.bands, dtype_of("Survey"))
-        blank["least"], blank["most"] = 0x7FF << 52, ~(0x7FF << 52)  # the keys of +inf and -inf
+        blank["least"] = blank["paired_least"] = 0x7FF << 52  # the keys of +inf and -inf
+        blank["most"] = blank["paired_most"] = ~(0x7FF << 52)
         surveys = runtime.upload("Survey", blank)
         self.on_tiles("survey_extremes", self.sources, surveys)
         if any(raster.dtype.kind in "iu" for raster in self.rasters) or not self.is_colour:
@@ -120,7 +121,7 @@ class Batch:
             runtime.launch_over("pick_samples", picks.size, self.struct, picks)
             runtime.launch("survey_samples", surveys.size, self.struct, self.sources, picks, surveys)
         found = runtime.download(surveys).reshape(self.count, self.bands)
-        keys = np.stack([found[name] for name in ("least", "most", "low", "high", "noise")], axis=1)
+        keys = np.stack([found[name] for name in scaling.Survey._fields[:-2]], axis=1)
         values = (keys ^ (keys >> 63 & _I64_MAX)).view(np.float64)
         flags = np.stack([found["not_finite"], found["not_eight_bit"]], axis=1).max(axis=2) == 0
         return [

@@ -101,7 +101,10 @@ class Forest:
     def without_small(self, min_size: int) -> "Forest":
         if min_size <= 1:
             return self
-        return self._contract(*self._take_earliest(self.leaves.count_pixels()[0], min(min_size, INT_LIMIT)))
+        return self.without_light(self.leaves.count_pixels()[0], min(min_size, INT_LIMIT))
+
+    def without_light(self, weights: Buffer, least: int) -> "Forest":
+        return self._contract(*self._take_earliest(weights, least))
 
     def without_cycles(self) -> "Forest":
         """Drops each join whose leaves the earlier ones have already brought together."""

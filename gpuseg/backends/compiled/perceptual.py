@@ -86,6 +86,23 @@ def count_crisp(batch: Batch) -> np.ndarray:
     return batch.runtime.download(counts).reshape(-1, 3)
 
 
+def _flag_solid(leaves: Partition, examined: np.ndarray) -> Buffer:
+    batch, solid = leaves.batch, leaves.batch.runtime.filled("int", leaves.total + 1)
+    examined_on_device = batch.runtime.upload("int", examined)
+    batch.on_tiles("flag_solid", leaves.labels, batch.crisp, batch.faces.bit_count(), examined_on_device, solid)
+    return solid
+
+
+def count_solid(leaves: Partition) -> np.ndarray:
+    runtime, solid = leaves.batch.runtime, _flag_solid(leaves, np.ones(leaves.batch.count))
+    runtime.prefix_sum(solid)
+    return np.diff(runtime.download(runtime.take(solid, leaves.device_starts)))
+
+
+def without_shreds(forest: Forest, images: np.ndarray) -> Forest:
+    return forest.without_light(_flag_solid(forest.leaves, images), 1)
+
+
 class PerceptualGraph:
     def __init__(self, cues: Cues, leaves: Partition, weights: dict[str, float]) -> None:
         batch, runtime = cues.batch, cues.batch.runtime

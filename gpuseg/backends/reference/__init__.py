@@ -1,7 +1,7 @@
 """The operations in NumPy and SciPy, one image at a time. They give the kernels' results bit for bit."""
 
 from gpuseg.backends.reference.batch import Batch, colours
-from gpuseg.backends.reference.cues import basins, count_crisp, pixel_cues
+from gpuseg.backends.reference.cues import basins, count_crisp, count_solid, pixel_cues, without_shreds
 from gpuseg.backends.reference.forest import forest_of
 from gpuseg.backends.reference.goodness import trace_goodness
 from gpuseg.backends.reference.hmnn import SegmentGraph as segment_graph
@@ -15,6 +15,7 @@ __all__ = [
     "basins",
     "colours",
     "count_crisp",
+    "count_solid",
     "forest_of",
     "given_leaves",
     "labelled_regions",
@@ -25,4 +26,5 @@ __all__ = [
     "pixel_cues",
     "segment_graph",
     "trace_goodness",
+    "without_shreds",
 ]

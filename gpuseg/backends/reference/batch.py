@@ -40,6 +40,7 @@ class Batch:
     def _survey(self) -> scaling.Survey:
         valid, picks = self.valid.ravel(), _pick_samples(self.valid.ravel())
         paired = picks[(picks > 0) & valid[picks - 1]]
+        seconds = self.indices[..., 1:][self.valid[..., 1:] & self.valid[..., :-1]]
         rows, finite, eight_bit = [], True, True
         for band in self.values:
             values = _canonical(band, self.valid).ravel()
@@ -47,11 +48,14 @@ class Batch:
             if not (finite := bool(np.isfinite(used).all())):
                 break
             eight_bit &= bool((np.rint(used * (1 / 257)) * 257 == used).all())
+            least, most = used.min(initial=np.inf), used.max(initial=-np.inf)
             sample, steps = np.sort(values[picks]), np.sort(np.abs(values[paired] - values[paired - 1]))
-            low, high = sample[[len(picks) // 200, -1 - len(picks) // 200]] if len(picks) else (0, 0)
+            pairs = values[seconds - 1], values[seconds]
+            of_pairs = np.maximum(*pairs).min(initial=np.inf), np.minimum(*pairs).max(initial=-np.inf)
+            inner = _trimmed_ends(sample[(sample > least) & (sample < most)])
             noise = steps[len(steps) // 2] if len(steps) and len(self.values) > 1 else 0
-            rows.append((used.min(initial=np.inf), used.max(initial=-np.inf), low, high, noise))
-        return scaling.Survey(*np.array(rows, float).reshape(-1, 5).T, finite=finite, on_eight_bit_steps=eight_bit)  # type: ignore[misc]
+            rows.append((least, most, *of_pairs, *_trimmed_ends(sample), *inner, noise))
+        return scaling.Survey._make([*np.array(rows, float).reshape(-1, 9).T, finite, eight_bit])
 
     @functools.cached_property
     def levels(self) -> np.ndarray:
@@ -80,12 +84,16 @@ class Batch:
         return levels.reshape(len(levels), -1)[:, _donors(self)]
 
 
+def _trimmed_ends(ordered: np.ndarray) -> tuple[float, float]:
+    return (ordered[len(ordered) // 200], ordered[-1 - len(ordered) // 200]) if len(ordered) else (0, 0)
+
+
 def _canonical(band: np.ndarray, valid: np.ndarray) -> np.ndarray:
     value = np.where(valid, band, 0).astype(np.float64)
     if band.dtype.kind != "f":
         return value * {"?": 65535, "B": 257}.get(band.dtype.char, 1)
     with np.errstate(over="ignore", invalid="ignore"):
-        scaled = value * 65535
+        scaled = np.where(np.isfinite(value), np.clip(value, -1e300, 1e300), value) * 65535
         snapped, tolerance = (np.rint(value * 255) * 257, 2**-10) if band.itemsize == 2 else (np.rint(scaled), 2**-22)
         return np.where((value <= 1) & (np.abs(snapped - scaled) <= scaled * tolerance), snapped, scaled)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpuseg.backends import constants
 from gpuseg.backends.reference.batch import Batch, colours
+from gpuseg.backends.reference.forest import Forest
 from gpuseg.backends.reference.partition import Partition
 
 CUE_STEPS = 256
@@ -133,6 +134,19 @@ def _compare_neighbours(batch: Batch) -> tuple[np.ndarray, ...]:
 
 def count_crisp(batch: Batch) -> np.ndarray:
     return np.array([[np.count_nonzero(pixels) for pixels in (batch.valid, *_compare_neighbours(batch)[2:])]])
+
+
+def _flag_solid(leaves: Partition) -> np.ndarray:
+    _, equal, crisp, _ = _compare_neighbours(leaves.batch)
+    return leaves.totals(crisp & ((equal | equal[::-1]).sum(axis=0) > 2)) > 0
+
+
+def count_solid(leaves: Partition) -> np.ndarray:
+    return np.array([_flag_solid(leaves).sum()])
+
+
+def without_shreds(forest: Forest, images: np.ndarray) -> Forest:
+    return forest.without_light(_flag_solid(forest.leaves), 1) if images[0] else forest
 
 
 def basins(cues: Cues) -> Partition:

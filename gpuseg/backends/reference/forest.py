@@ -53,12 +53,16 @@ class Forest:
         return Forest(self.leaves.merged(table), table[self._joins[~taken]], self._altitudes[~taken])
 
     def without_small(self, min_size: int) -> "Forest":
-        if min_size <= 1:
-            return self
+        return self.without_light(self.leaves.totals(), min_size)
+
+    def without_light(self, weights: np.ndarray, least: int) -> "Forest":
         leaves, firsts = np.unique(self._joins, return_index=True)
         taken = np.zeros(len(self._joins), bool)
-        taken[firsts[self.leaves.totals()[leaves] < min_size] // 2] = True
-        return self._contract(taken).without_small(min_size) if taken.any() else self
+        taken[firsts[weights[leaves] < least] // 2] = True
+        if not taken.any():
+            return self
+        merged = np.bincount(components(self.leaves.count, *self._joins[taken].T), weights)
+        return self._contract(taken).without_light(merged, least)
 
     def without_cycles(self) -> "Forest":
         ranks = sparse.coo_array((np.arange(len(self._joins)) + 1.0, self._joins.T), shape=(self.leaves.count,) * 2)
