@@ -50,17 +50,33 @@ void count_crisp(Batch batch, const u8* crisp, int* counts) {
 }
 
 // Flags the leaves that have a pixel with equal neighbours along two axes, as no piece of a slanted line has.
-// In the images that are not `examined`, it flags them all.
 ATOMIC_KERNEL(256)
-void flag_solid(Batch batch, const int* labels, const u8* crisp, int faces, const int* examined, int* solid) {
-    FOR_TILES(tile, batch)
+void flag_solid(Batch batch, const int* labels, const u8* crisp, int faces, int* flags) {
+    FOR_GRID(pixel, batch.pixels) {
+        int axes = 0;
+        for (int face = 0; face < faces / 2; ++face)
+            axes += (crisp[pixel] >> face | crisp[pixel] >> (faces - 1 - face)) & 1;
+        if (axes > 1) atomic_max(flags + labels[pixel], 1);
+    }
+}
+
+// In the `examined` images, clears the flags of the leaves whose colour goes on across a corner.
+ATOMIC_KERNEL(256)
+void clear_slanted(Batch batch, const int* labels, const u16* levels, u32 corners, const int* examined, int* flags) {
+    FOR_TILES(tile, batch) {
+        if (!examined[tile.index]) continue;
         FOR_ROWS(row, tile.height)
-            FOR_COLUMNS(column, tile.width) {
-                const int pixel = row_start(tile, row) + column, equal = crisp[pixel];
-                int axes = 0;
-                for (int face = 0; face < faces / 2; ++face) axes += (equal >> face | equal >> (faces - 1 - face)) & 1;
-                if (labels[pixel] >= 0 && (axes > 1 || !examined[tile.index])) atomic_max(solid + labels[pixel], 1);
+            FOR_DIRECTIONS(direction, corners) {
+                const Beside other = beside(tile, row, direction);
+                FOR_COLUMNS(column, tile.width) {
+                    const int pixel = row_start(tile, row) + column, neighbour = other.start + column;
+                    bool equal = exists(other, column) && labels[pixel] >= 0 && labels[neighbour] >= 0;
+                    for (int band = 0; equal && band < batch.bands; ++band)
+                        equal = plane_of(levels, batch, band)[pixel] == plane_of(levels, batch, band)[neighbour];
+                    if (equal) atomic_min(flags + labels[pixel], 0), atomic_min(flags + labels[neighbour], 0);
+                }
             }
+    }
 }
 
 // A crisp pixel chooses all its equal neighbours that are crisp too. Failing those, a pixel chooses the

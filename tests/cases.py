@@ -69,7 +69,11 @@ def batches():
             Raster(np.full((34, 20, 3), 77, np.uint8)),
             Raster(stars(56)),
         ],
-        "shreds": [Raster(outlined()), Raster(photo(9, 9))],
+        "shreds": [
+            Raster(outlined()),
+            Raster(photo(9, 9)),
+            Raster(outlined() - np.eye(60, 66, 64, np.uint8)[..., None]),
+        ],
         "ties": [Raster((rng.integers(0, 3, (17, 19, 3)) * 100).astype(np.uint8))],
         "masks": [Raster(photo(), holes), Raster(photo(9, 9), np.zeros((9, 9), bool)), Raster(photo(8, 8))],
         "colour dtypes": [

@@ -45,6 +45,10 @@ def test_thin_slanted_lines_leave_no_shreds():
     assert labels.max() == len({labels[0, 0], labels[100, 220], labels[240, 60]}) == 3
 
 
+def test_specks_that_stand_alone_are_not_shreds():
+    assert gpuseg.segment(cases.stars(40)).max() == 101
+
+
 def test_a_faint_shape_and_a_stray_pixel_leave_a_drawing_whole():
     image, truth = (array.repeat(4, 0).repeat(4, 1) for array in cases.drawing())
     image[0, 0] -= 1

@@ -125,7 +125,7 @@ class Operations(Protocol):
         """The leaves that hold part of a flat shape, which is more than a straight run of pixels."""
 
     def without_shreds(self, forest: Any, images: np.ndarray, /) -> Forest:
-        """In the flagged images, the leaves that are not solid take their earliest merges until they are."""
+        """In the flagged images, merges away the leaves that are not solid and whose colour goes on across a corner."""
 
     def perceptual_graph(self, cues: Any, leaves: Any, weights: dict[str, float], /) -> PerceptualGraph: ...
 

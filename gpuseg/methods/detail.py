@@ -8,7 +8,7 @@ import numpy as np
 
 TOP = 32  # merges whose geometric mean is the typical top cost
 ADAPTATION = 0.3  # how far altitudes follow it
-CUT_SLOPE, CUT_OFFSET = 0.8, 6.0  # the automatic cut follows it almost fully
+CUT_SLOPE, CUT_OFFSET = 0.8, 6.3  # the automatic cut follows it almost fully
 VOLUME_OFFSET = -1.5  # a volume holds many similar objects, not a few large ones
 CLIFF, CHASM = 3.5, 5.0  # in octaves, like the offsets
 _ONE, _OCTAVE = 0x3F800000, 2**23

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuseg.backends import constants
-from gpuseg.backends.compiled.batch import Batch, colours
+from gpuseg.backends.compiled.batch import Batch, colours, direction_set
 from gpuseg.backends.compiled.forest import Forest
 from gpuseg.backends.compiled.graph import LARGER_CUES, Graph
 from gpuseg.backends.compiled.partition import Partition, link_pixels
@@ -86,21 +86,23 @@ def count_crisp(batch: Batch) -> np.ndarray:
     return batch.runtime.download(counts).reshape(-1, 3)
 
 
-def _flag_solid(leaves: Partition, examined: np.ndarray) -> Buffer:
-    batch, solid = leaves.batch, leaves.batch.runtime.filled("int", leaves.total + 1)
-    examined_on_device = batch.runtime.upload("int", examined)
-    batch.on_tiles("flag_solid", leaves.labels, batch.crisp, batch.faces.bit_count(), examined_on_device, solid)
-    return solid
+def _flag_solid(leaves: Partition, flags: Buffer) -> Buffer:
+    leaves.batch.on_pixels("flag_solid", leaves.labels, leaves.batch.crisp, leaves.batch.faces.bit_count(), flags)
+    return flags
 
 
 def count_solid(leaves: Partition) -> np.ndarray:
-    runtime, solid = leaves.batch.runtime, _flag_solid(leaves, np.ones(leaves.batch.count))
+    runtime = leaves.batch.runtime
+    solid = _flag_solid(leaves, runtime.filled("int", leaves.total + 1))
     runtime.prefix_sum(solid)
     return np.diff(runtime.download(runtime.take(solid, leaves.device_starts)))
 
 
 def without_shreds(forest: Forest, images: np.ndarray) -> Forest:
-    return forest.without_light(_flag_solid(forest.leaves, images), 1)
+    leaves, batch = forest.leaves, forest.leaves.batch
+    kept, corners = batch.runtime.filled("int", leaves.total, 1), direction_set(batch.earlier(True)) & ~batch.faces
+    batch.on_tiles("clear_slanted", leaves.labels, batch.levels, corners, batch.runtime.upload("int", images), kept)
+    return forest.without_light(_flag_solid(leaves, kept), 1)
 
 
 class PerceptualGraph:

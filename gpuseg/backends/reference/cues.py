@@ -146,7 +146,11 @@ def count_solid(leaves: Partition) -> np.ndarray:
 
 
 def without_shreds(forest: Forest, images: np.ndarray) -> Forest:
-    return forest.without_light(_flag_solid(forest.leaves), 1) if images[0] else forest
+    batch, slanted = forest.leaves.batch, np.zeros(forest.leaves.batch.shape, bool)
+    for direction, own, theirs in batch.neighbours(diagonals=True, later_too=True):
+        if images[0] and np.count_nonzero(constants.steps_of(direction)) > 1:
+            slanted[own] |= batch.valid[theirs] & (batch.levels[:, *own] == batch.levels[:, *theirs]).all(axis=0)
+    return forest.without_light(_flag_solid(forest.leaves) | (forest.leaves.totals(slanted) == 0), 1)
 
 
 def basins(cues: Cues) -> Partition:
