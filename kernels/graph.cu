@@ -56,8 +56,8 @@ DEVICE void add_boundary(Boundary* whole, Boundary part) {
     atomic_add(&whole->cue, part.cue);
 }
 
-DEVICE void record_join(Graph graph, GraphState state, int index, Edge edge, float height) {
-    const u64 witness = graph.boundaries[edge.boundary].witness;
+DEVICE void record_join(Graph graph, GraphState state, int index, int boundary, float height) {
+    const u64 witness = graph.boundaries[boundary].witness;
     graph.joins[state.first_edge + index] = {int(witness >> 32), int(witness), state.round + 1, height};
 }
 

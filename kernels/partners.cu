@@ -75,7 +75,7 @@ void link_partners(Graph graph, int parts, const u64* nearest, int* parent) {
             const Edge edge = graph.touched[state.first_edge + i];
             if (!within(edge, nearest[edge.a]) && !within(edge, nearest[edge.b])) continue;
             unite(parent, edge.a, edge.b);
-            record_join(graph, state, next_index(&graph.states[team.image].joins), edge, edge.cost);
+            record_join(graph, state, next_index(&graph.states[team.image].joins), edge.boundary, edge.cost);
         }
     }
 }

@@ -25,10 +25,11 @@ DEVICE bool joins_one_sidedly(GraphState state, Regions regions, int region, int
            (is_paired(state, regions, neighbour) || (tosses_heads(state, neighbour) && !tosses_heads(state, region)));
 }
 
-DEVICE void find_cheapest(Graph graph, Regions regions, Team team) {
+// Offers edges to the regions at their ends: those just priced, or those `kept` for the next round.
+DEVICE void find_cheapest(Graph graph, Regions regions, Team team, bool kept) {
     const GraphState state = graph.states[team.image];
-    const Edge* edges = edges_of(graph, state);
-    FOR_SHARE(i, team, state.edges) {
+    const Edge* edges = kept ? edges_of(graph, state, 1) : edges_of(graph, state) + state.priced;
+    FOR_SHARE(i, team, kept ? state.kept : state.edges - state.priced) {
         const Edge edge = edges[i];
         atomic_min(regions.cheapest + edge.a, edge_key(state, edge));
         atomic_min(regions.cheapest + edge.b, edge_key(state, edge));
@@ -49,8 +50,9 @@ DEVICE void choose_merges(Graph graph, Regions regions, Team team) {
         }
         const int index = next_index(&graph.states[team.image].joins);
         const int altitude = greater(bits_of(edge.cost), greater(regions.altitudes[gone], regions.altitudes[kept]));
-        record_join(graph, state, index, edge, float_of(altitude));
-        regions.absorbed[state.first_edge + index] = gone;
+        graph.joins[state.first_edge + index] = {edge.boundary, 0, 0,
+                                                 float_of(altitude)};  // `sign_merged` completes it
+        regions.absorbed[state.first_region + index] = gone;
         graph.successor[gone] = ~kept;
     }
 }
@@ -58,11 +60,11 @@ DEVICE void choose_merges(Graph graph, Regions regions, Team team) {
 DEVICE void absorb_regions(Graph graph, Regions regions, Team team) {
     const GraphState state = graph.states[team.image];
     FOR_SHARE(i, team, state.joins - state.earlier_joins) {
-        const int index = state.first_edge + state.earlier_joins + i, gone = regions.absorbed[index];
+        const int index = state.earlier_joins + i, gone = regions.absorbed[state.first_region + index];
         int top = gone;
         for (int next; (next = read_fresh(graph.successor + top)) < 0 && ~next != top;) top = ~next;
         graph.successor[gone] = graph.successor[top] = ~top;
-        atomic_max(regions.altitudes + top, bits_of(graph.joins[index].height));
+        atomic_max(regions.altitudes + top, bits_of(graph.joins[state.first_edge + index].height));
         if (state.slack == 1.0f) continue;
         int *whole = sums_of(regions, top), *part = sums_of(regions, gone);
         for (int sum = 0; sum < sums_per_region(regions); ++sum)
@@ -74,13 +76,15 @@ DEVICE void absorb_regions(Graph graph, Regions regions, Team team) {
 // several others is signed once for each, with the same result.
 DEVICE void sign_merged(Batch batch, Graph graph, Regions regions, CostWeights weights, Team team) {
     const GraphState state = graph.states[team.image];
-    const int* absorbed = regions.absorbed + state.first_edge + state.earlier_joins;
+    const int* absorbed = regions.absorbed + state.first_region + state.earlier_joins;
+    const Join* joins = graph.joins + state.first_edge + state.earlier_joins;
     const int count = state.joins - state.earlier_joins;
     FOR_SHARE(i, team, count) {
         const int later = absorbed[ahead(i, count, 4)];
         prefetch(sums_of(regions, later), 320), prefetch(sums_of(regions, ~graph.successor[later]), 320);
         prefetch(signature_of(regions, ~graph.successor[later]), 160);
         prefetch(graph.successor + absorbed[ahead(i, count)]);
+        record_join(graph, state, state.earlier_joins + i, joins[i].a, joins[i].height);
         const int top = ~graph.successor[absorbed[i]];
         int *whole = sums_of(regions, top), *part = sums_of(regions, absorbed[i]);
         for (int first = 0; state.slack == 1.0f && first < sums_per_region(regions); first += 8) {
@@ -105,7 +109,7 @@ DEVICE void close_merge_round(Graph graph, Team team) {
     close_round(state);
 }
 
-enum RoundStep { PRICE, FIND_CHEAPEST, CHOOSE, ABSORB, SIGN, SIFT, FUSE, CLOSE, ROUND_STEPS };
+enum RoundStep { PRICE, OFFER_PRICED, CHOOSE, ABSORB, SIGN, SIFT, OFFER_KEPT, FUSE, CLOSE, ROUND_STEPS };
 
 // A large graph takes a round as a launch for each step, many blocks to an image. Two steps need no atomics.
 KERNEL(256)
@@ -117,7 +121,7 @@ void plain_step(Graph graph, int parts, Batch batch, Regions regions, CostWeight
 }
 
 DEVICE void take_atomic_step(Graph graph, Regions regions, Team team, int step) {
-    if (step == FIND_CHEAPEST) find_cheapest(graph, regions, team);
+    if (step == OFFER_PRICED || step == OFFER_KEPT) find_cheapest(graph, regions, team, step == OFFER_KEPT);
     if (step == CHOOSE) choose_merges(graph, regions, team);
     if (step == ABSORB) absorb_regions(graph, regions, team);
     if (step == SIFT) sift_round(graph, regions, team);

@@ -154,7 +154,7 @@ void merge_cheapest(Graph graph, Gaussians model, u64* all_pairs, i64* all_costs
             FOR_THREADS(i, cells) model.products[kept * cells + i] += model.products[gone * cells + i];
             if (is_first_thread()) {
                 model.areas[kept] += model.areas[gone];
-                record_join(graph, state, step, edges[chosen], altitude);
+                record_join(graph, state, step, edges[chosen].boundary, altitude);
             }
             barrier();
             fit_gaussian(model, kept, model.units[image]);

@@ -5,7 +5,8 @@ import ctypes
 import functools
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,16 @@ class _Lease:
 _of_thread = threading.local()
 
 
+@contextlib.contextmanager
+def _running(futures: list[Future[None]]) -> Iterator[None]:
+    try:
+        yield
+        for future in futures:
+            future.result()
+    finally:
+        wait(futures)  # even after Ctrl-C, the buffers must outlive the kernels that write to them
+
+
 class CpuRuntime(Runtime):
     tile = TILE
 
@@ -98,14 +109,12 @@ class CpuRuntime(Runtime):
             _library().take_share(index, shares)
             function(*arguments)
 
-        futures = [pool("shares", self.threads).submit(run_share, index) for index in range(shares)]
-        try:
-            for future in futures:
-                future.result()
-        except BaseException:  # after Ctrl-C, the buffers must outlive the kernels that still write to them
-            for future in futures:
-                future.exception()
-            raise
+        with _running([pool("shares", self.threads).submit(run_share, index) for index in range(shares)]):
+            pass
+
+    def beside(self, launch: Callable[[], None]) -> Any:
+        """Gives the other cores work while one runs a kernel that has atomics."""
+        return super().beside(launch) if self.threads == 1 else _running([pool("beside", self.threads).submit(launch)])
 
     def _write(self, buffer: Buffer, array: np.ndarray) -> None:
         self._bytes(buffer)[:] = array

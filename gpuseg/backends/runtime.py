@@ -1,8 +1,9 @@
 """What `cuda` and `cpu` have in common: typed buffers, and launches checked against the kernels' signatures."""
 
+import contextlib
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -99,6 +100,12 @@ class Runtime(ABC):
             checked[index] = _address(checked[index], parameter)
         if blocks > 0:
             self._run(kernel, int(blocks), checked)
+
+    @contextlib.contextmanager
+    def beside(self, launch: Callable[[], None]) -> Iterator[None]:
+        """Makes a launch that is independent of the `with` block, so that a runtime may run both at once."""
+        launch()
+        yield
 
     def launch_over(self, name: str, items: int, *arguments: Any) -> None:
         """Launches a kernel that strides over `items` with the whole grid."""

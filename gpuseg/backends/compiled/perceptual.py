@@ -13,7 +13,7 @@ from gpuseg.backends.compiled.partition import Partition, link_pixels
 from gpuseg.backends.runtime import Buffer, dtype_of, struct
 
 BAND_BINS, BINS = 24, 16  # as in kernels/regions.cu
-ROUND_STEPS, PLAIN_STEPS = 8, (0, 4)  # as in kernels/perceptual.cu
+PRICE, OFFER_PRICED, CHOOSE, ABSORB, SIGN, SIFT, OFFER_KEPT, FUSE, CLOSE = range(9)  # as in kernels/perceptual.cu
 ROUNDS_PER_LOOK = 4  # rounds between asking the device how much is left
 
 
@@ -110,18 +110,19 @@ class PerceptualGraph:
         batch, runtime = cues.batch, cues.batch.runtime
         self._leaves, self._batch, self._rounds = leaves, batch, 0
         self._weights = struct("CostWeights", **weights)
-        self._graph = Graph(leaves, LARGER_CUES, cues.strength)
         self._regions = struct(
             "Regions",
             sums=runtime.filled("int", leaves.total * (BAND_BINS + BINS * batch.bands)),
             signatures=runtime.empty("u16", leaves.total * (8 + BAND_BINS + BINS * batch.bands)),
             altitudes=runtime.filled("int", leaves.total),
             cheapest=runtime.filled("u64", leaves.total, -1),
-            absorbed=runtime.empty("int", self._graph.capacity),
+            absorbed=runtime.empty("int", leaves.total),
             bands=batch.bands,
             is_colour=batch.is_colour,
         )
-        batch.on_tiles("describe_leaves", leaves.labels, cues.energies, cues.places, self._regions)
+        described = leaves.labels, cues.energies, cues.places, self._regions
+        with runtime.beside(lambda: batch.on_tiles("describe_leaves", *described)):
+            self._graph = Graph(leaves, LARGER_CUES, cues.strength)
         self._graph.on_teams("sign_leaves", batch.struct, self._regions, self._weights)
 
     def is_large(self) -> bool:
@@ -130,12 +131,20 @@ class PerceptualGraph:
             graph.states()
         return graph.most_edges > graph.runtime.edges_for_one_block
 
-    def merge_round(self) -> None:
-        for step in range(ROUND_STEPS):
-            if step in PLAIN_STEPS:
+    def _take(self, *steps: int) -> None:
+        for step in steps:
+            if step in (PRICE, SIGN):
                 self._graph.on_teams("plain_step", self._batch.struct, self._regions, self._weights, step)
             else:
                 self._graph.on_teams("atomic_step", self._regions, step)
+
+    def merge_round(self) -> None:
+        self._take(PRICE, OFFER_PRICED, CHOOSE, ABSORB)
+        with self._batch.runtime.beside(lambda: self._take(SIGN)):
+            self._take(SIFT)
+        with self._batch.runtime.beside(lambda: self._take(OFFER_KEPT)):
+            self._take(FUSE)
+        self._take(CLOSE)
         self._rounds += 1
 
     def finish(self) -> Forest:
