@@ -85,23 +85,28 @@ void clear_slanted(Batch batch, const int* labels, const u16* levels, u32 corner
 KERNEL(256)
 void choose_downhill(Batch batch, const float* gradient, const u8* crisp, u32 faces, u32* choices) {
     SHARED float lowest[TILE_HEIGHT * TILE_WIDTH];  // each thread reads only what it wrote
-    constexpr float ON_PLATEAU = -1.0f;
+    SHARED u16 ways[TILE_HEIGHT * TILE_WIDTH];      // likewise
+    enum Way { CLOSED, SLOPING, LEVEL };
     FOR_TILES(tile, batch)
         FOR_ROWS(row, tile.height) {
             const int start = row_start(tile, row);
             float* low = lowest + row * TILE_WIDTH;
-            int bit = 1;
+            u16* way = ways + row * TILE_WIDTH;
+            u8 bit = 1;
             FOR_COLUMNS(i, tile.width) low[i] = FAR, choices[start + i] = 0;
             FOR_DIRECTIONS(direction, faces) {
                 const Beside other = beside(tile, row, direction);
                 VECTORISE FOR_COLUMNS(i, tile.width) {
-                    const int own = crisp[start + i] % SOFT, neighbour = other.start + i;
-                    const bool equal = own & bit, plateau = equal & (crisp[neighbour] % SOFT != 0);
-                    const bool usable =
-                        exists(other, i) & batch.valid[start + i] & batch.valid[neighbour] & (equal | (own == 0));
-                    const float theirs = gradient[neighbour], height = !usable ? FAR : plateau ? ON_PLATEAU : theirs;
-                    const u32 chosen = choices[start + i];
-                    choices[start + i] = height < low[i] ? 1u << direction : chosen | u32(plateau) << direction;
+                    const u8 own = crisp[start + i] % SOFT, equal = (own & bit) != 0;
+                    const u8 usable = batch.valid[start + i] & batch.valid[other.start + i] & (equal | (own == 0));
+                    way[i] = usable + (equal & (crisp[other.start + i] % SOFT != 0));
+                }
+                VECTORISE FOR_COLUMNS(i, tile.width) {
+                    const int kind = choose(exists(other, i), int(way[i]), int(CLOSED));
+                    const float height =
+                        choose(kind == CLOSED, FAR, choose(kind == LEVEL, -1.0f, gradient[other.start + i]));
+                    const int more = choices[start + i] | (kind == LEVEL) << direction;
+                    choices[start + i] = choose(height < low[i], 1 << direction, more);
                     low[i] = lesser(low[i], height);
                 }
                 bit *= 2;

@@ -1,30 +1,4 @@
-// Exact per-band medians of hmnn's segments, level after level.
-//
-// The pixels' values are kept segment by segment, as `ordered` keys. A thread takes a small segment and a block
-// takes a large one.
-
-constexpr int SMALL = 32;
-
-struct Segments {
-    int* keys;    // a plane for each band, with SMALL spare elements at the end
-    int* starts;  // of each segment in those planes
-    int* sizes;
-    float* medians;  // `bands` for each segment
-};
-
-// The segments that a block must take: their count, then their indices.
-DEVICE void leave_to_block(int* large, int segment) { large[1 + next_index(large)] = segment; }
-
-KERNEL(256)
-void group_colours(Batch batch, Groups groups, const float* colours, Segments segments) {
-    for (int band = 0; band < batch.bands; ++band) {
-        const float* in = plane_of(colours, batch, band);
-        int* out = plane_of(segments.keys, batch, band);
-        FOR_GRID(i, groups.starts[groups.regions]) out[i] = ordered(bits_of(in[groups.order[i]]));
-        FOR_GRID(segment, groups.regions)
-            segments.medians[i64(segment) * batch.bands + band] = in[groups.order[groups.starts[segment]]];
-    }
-}
+// Exact per-band medians of hmnn's segments.
 
 DEVICE float value_of(int key) { return float_of(ordered(key)); }
 DEVICE float between(int lower, int upper) { return 0.5f * (value_of(lower) + value_of(upper)); }
@@ -98,7 +72,7 @@ void small_medians(Batch batch, Segments segments, int count, const int* changed
             continue;
         }
         for (int band = 0; band < batch.bands; ++band) {
-            const int* keys = plane_of(segments.keys, batch, band) + segments.starts[segment];
+            const int* keys = keys_of(segments, segment, band);
             segments.medians[i64(segment) * batch.bands + band] = size <= 8    ? small_median<8>(keys, size)
                                                                   : size <= 16 ? small_median<16>(keys, size)
                                                                                : small_median<SMALL>(keys, size);
@@ -106,17 +80,10 @@ void small_medians(Batch batch, Segments segments, int count, const int* changed
     }
 }
 
-// Each band of the listed segments whose sizes are above `least` and up to `most`.
-#define FOR_LARGE(segment, band, large, sizes, least, most) \
-    FOR_BLOCKS(task, large[0] * batch.bands) \
-        if (const int segment = large[1 + task / batch.bands], band = task % batch.bands; \
-            sizes[segment] > least && sizes[segment] <= most)
-
 DEVICE void block_medians(Batch batch, Segments segments, const int* large, int least, int most) {
     FOR_LARGE(segment, band, large, segments.sizes, least, most) {
         float* out = segments.medians + i64(segment) * batch.bands + band;
-        const float median = large_median(plane_of(segments.keys, batch, band) + segments.starts[segment],
-                                          segments.sizes[segment], *out);
+        const float median = large_median(keys_of(segments, segment, band), segments.sizes[segment], *out);
         if (is_first_thread()) *out = median;
     }
 }
@@ -129,75 +96,4 @@ void large_medians(Batch batch, Segments segments, const int* large, int huge) {
 KERNEL(1024)
 void huge_medians(Batch batch, Segments segments, const int* large, int huge) {
     block_medians(batch, segments, large, huge, INT_LIMIT);
-}
-
-// Moving to the next level, where segment s is part of `merged[s]`. First each part reserves its place.
-ATOMIC_KERNEL(256)
-void reserve_places(Batch batch, Segments from, int count, const int* merged, Segments to, int* places) {
-    FOR_GRID(segment, count) {
-        places[segment] = atomic_add(to.sizes + merged[segment], from.sizes[segment]);
-        for (int band = 0; places[segment] == 0 && band < batch.bands; ++band)
-            to.medians[i64(merged[segment]) * batch.bands + band] = from.medians[i64(segment) * batch.bands + band];
-    }
-}
-
-// The prefix sum of these makes the starts.
-KERNEL(256)
-void copy_sizes(Segments segments, int count) {
-    FOR_GRID(segment, count) segments.starts[segment] = segments.sizes[segment];
-}
-
-// Images that are finished are passed over.
-ATOMIC_KERNEL(256)
-void move_small(Graph graph, int parts, Batch batch, Segments from, const int* merged, const int* places, Segments to,
-                int* changed, int* large) {
-    FOR_TEAMS(team, graph.images, parts) {
-        const GraphState state = graph.states[team.image];
-        FOR_SHARE(i, team, state.edges ? state.regions : 0) {
-            const int segment = state.first_region + i, whole = merged[segment], size = from.sizes[segment];
-            const bool grew = size < to.sizes[whole];
-            graph.successor[segment] = grew ? ~whole : whole;
-            changed[whole] = grew;
-            if (size > SMALL) {
-                leave_to_block(large, segment);
-                continue;
-            }
-            const int* in = from.keys + from.starts[segment];
-            int* out = to.keys + to.starts[whole] + places[segment];
-            for (int key = 0; key < size; ++key) {
-                if (batch.bands == 3) {
-                    UNROLL for (int band = 0; band < 3; ++band)
-                        plane_of(out, batch, band)[key] = plane_of(in, batch, band)[key];
-                } else {
-                    for (int band = 0; band < batch.bands; ++band)
-                        plane_of(out, batch, band)[key] = plane_of(in, batch, band)[key];
-                }
-            }
-        }
-    }
-}
-
-DEVICE void block_move(Batch batch, Segments from, const int* merged, const int* places, Segments to, const int* large,
-                       int least, int most) {
-    FOR_LARGE(segment, band, large, from.sizes, least, most) {
-        const int whole = merged[segment], size = from.sizes[segment];
-        const int* in = plane_of(from.keys, batch, band) + from.starts[segment];
-        int* out = plane_of(to.keys, batch, band) + to.starts[whole] + places[segment];
-        VECTORISE FOR_THREADS(i, size) out[i] = in[i];
-        // A part that holds most of the pixels is the best guess at the new median.
-        if (is_first_thread() && 2 * size > to.sizes[whole])
-            to.medians[i64(whole) * batch.bands + band] = from.medians[i64(segment) * batch.bands + band];
-    }
-}
-
-KERNEL(128)
-void large_move(Batch batch, Segments from, const int* merged, const int* places, Segments to, const int* large,
-                int huge) {
-    block_move(batch, from, merged, places, to, large, 0, huge);
-}
-
-KERNEL(1024)
-void huge_move(Batch batch, Segments from, const int* merged, const int* places, Segments to, const int* large,
-               int huge) {
-    block_move(batch, from, merged, places, to, large, huge, INT_LIMIT);
 }

@@ -15,7 +15,7 @@ FILES = (
     *("portable.cuh", "maths.cuh", "stages.cuh", "colour.cuh", "batch.cuh", "filters.cuh"),
     *("arrays.cu", "ingest.cu", "colour.cu", "components.cu", "graph.cu", "groups.cu", "forest.cu"),
     *("cues.cu", "basins.cu", "regions.cu", "perceptual.cu"),
-    *("natural.cu", "medians.cu", "partners.cu"),
+    *("natural.cu", "segments.cu", "medians.cu", "partners.cu"),
     *("pseg.cu", "contacts.cu", "goodness.cu", "tables.cu"),
 )
 SCAN_CHUNK = 4096

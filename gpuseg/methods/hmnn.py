@@ -55,4 +55,4 @@ class HMNN:
         return merges_of_best_level(ops, forest)
 
     def bytes_needed(self, raster: Raster) -> int:
-        return pixel_count(raster) * ((160 if len(raster.shape) == 3 else 500) + 20 * raster.shape[-1])
+        return pixel_count(raster) * ((160 if len(raster.shape) == 3 else 500) + 32 * raster.shape[-1])

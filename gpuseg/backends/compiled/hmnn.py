@@ -9,7 +9,7 @@ from gpuseg.backends.compiled.graph import Graph
 from gpuseg.backends.compiled.partition import Partition, link_pixels, number_components
 from gpuseg.backends.runtime import Buffer, struct
 
-SMALL = 32  # as in kernels/medians.cu
+SMALL = 32  # as in kernels/segments.cu
 HUGE = 2**18  # segments of more pixels get the largest blocks
 
 
@@ -30,15 +30,19 @@ class SegmentGraph:
         self._graph = Graph(leaves, diagonals=True)
         self._count, self._starts = leaves.total, leaves.device_starts
         self._changed: Buffer | None = None
-        self._segments = self._new_segments(leaves.groups.values["starts"], leaves.areas())
+        self._capacity, self._used = 3 * self._batch.pixels, self._batch.pixels  # of each plane of keys
+        areas = leaves.areas()
+        self._segments = self._new_segments(self._new_keys(), leaves.groups.values["starts"], areas, areas)
         self._batch.on_pixels("group_colours", leaves.groups, colours, self._segments)
         del leaves.groups  # the keys now hold all that is needed of it
 
-    def _new_segments(self, starts: Buffer, sizes: Buffer) -> Any:
-        runtime, batch = self._runtime, self._batch
-        keys = runtime.empty("int", batch.bands * batch.pixels + SMALL)
+    def _new_keys(self) -> Buffer:
+        return self._runtime.empty("int", self._batch.bands * self._capacity + SMALL)
+
+    def _new_segments(self, keys: Buffer, starts: Buffer, sizes: Buffer, rooms: Buffer) -> Any:
+        medians = self._runtime.empty("float", self._count * self._batch.bands)
         return struct(
-            "Segments", keys=keys, starts=starts, sizes=sizes, medians=runtime.empty("float", self._count * batch.bands)
+            "Segments", keys=keys, starts=starts, sizes=sizes, rooms=rooms, medians=medians, capacity=self._capacity
         )
 
     def _large_list(self) -> tuple[Buffer, int]:
@@ -84,17 +88,37 @@ class SegmentGraph:
         runtime.launch_over("close_level", graph.images, graph.struct)
 
     def _regroup(self, merged: Buffer) -> None:
-        """Moves the parts of each new segment together. The old count serves as a bound on the new."""
-        runtime, batch, count, old = self._runtime, self._batch.struct, self._count, self._segments
-        new = self._new_segments(runtime.empty("int", count + 1), runtime.filled("int", count))
-        places, (large, blocks) = runtime.empty("int", count), self._large_list()
-        self._changed = runtime.filled("int", count)
-        runtime.launch_over("reserve_places", count, batch, old, count, merged, new, places)
-        runtime.launch_over("copy_sizes", count, new, count)
-        runtime.prefix_sum(new.values["starts"])
-        self._graph.on_teams("move_small", batch, old, merged, places, new, self._changed, large)
-        self._on_large("move", blocks, batch, old, merged, places, new, large)
-        self._segments = new
+        """Brings the parts of each new segment together."""
+        runtime, batch, count = self._runtime, self._batch.struct, self._count
+        starts, rooms, places, hosts, self._changed = (runtime.empty("int", count + 1) for _ in range(5))
+        new = self._new_segments(self._segments.values["keys"], starts, runtime.filled("int", count), rooms)
+        move = struct(
+            "Regrouping",
+            old=self._segments,
+            next=new,
+            merged=merged,
+            places=places,
+            hosts=hosts,
+            changed=self._changed,
+            count=count,
+        )
+        runtime.launch_over("reserve_places", count, batch, move)
+        runtime.launch_over("find_hosts", count, batch, move, self._graph.struct.values["successor"])
+
+        def claim_rooms(for_all: bool) -> int:
+            runtime.launch_over("claim_rooms", count, move, for_all)
+            runtime.prefix_sum(starts)
+            return int(runtime.download(starts.view(count, 1))[0])
+
+        if self._used + (claimed := claim_rooms(False)) > self._capacity:  # start afresh, without the gaps
+            self._used, claimed = 0, claim_rooms(True)
+            new = struct("Segments", **new.values | {"keys": self._new_keys()})
+            move = struct("Regrouping", **move.values | {"next": new})
+        runtime.launch_over("settle_starts", count, move, self._used)
+        large, blocks = self._large_list()
+        runtime.launch_over("move_small", count, batch, move, large)
+        self._on_large("move", blocks, batch, move, large)
+        self._segments, self._used = new, self._used + claimed
 
     def finish(self) -> Forest:
         links = Forest.from_graph(self._graph, self._leaves, order=("b", "a", "height", "stage"), by_stage=True)
