@@ -10,6 +10,7 @@ import psutil
 import pytest
 from PIL import Image, ImageCms, ImageOps
 
+from gpuseg.inputs import describe
 from gpuseg.io import read
 
 RNG = np.random.default_rng(0)
@@ -211,6 +212,16 @@ def test_an_ambiguous_npy_is_settled_by_options(tmp_path):
     assert np.array_equal(read(path, colorspace="bands", channel_axis=0), np.moveaxis(cube, 0, -1))
     with pytest.raises(ValueError, match="no axis"):
         read(path, channel_axis=3)
+
+
+def test_a_colorspace_does_not_make_a_volume_of_an_npy(tmp_path):
+    np.save(path := tmp_path / "a.npy", RGB)
+    with pytest.raises(ValueError, match="has 1 channels"):
+        describe(read(path, colorspace="gray"))
+    np.save(path, np.stack([RGB, RGB]))
+    with pytest.raises(ValueError, match="stack of images or a volume"):
+        read(path, colorspace="rgb")
+    assert read(path, channel_axis=-1).shape == (2, *RGB.shape)
 
 
 def test_nan_in_an_npy_is_masked(tmp_path):

@@ -1,5 +1,6 @@
 """TIFF images, and label files of every format."""
 
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -234,3 +235,30 @@ def test_other_tools_labels(tmp_path, tiff):
         read_labels(tiff(STACK / 2))
     with pytest.raises(ValueError, match="one channel"):
         read_labels(tiff(RGB))
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+@pytest.mark.parametrize("orientation", [3, 6])
+def test_labels_are_turned_as_images_are(tmp_path, name, orientation):
+    exif = Image.Exif()
+    exif[274] = orientation
+    Image.fromarray(RGB[..., 0]).save(tmp_path / name, exif=exif)
+    assert np.array_equal(read_labels(tmp_path / name), np.rot90(RGB[..., 0], {3: 2, 6: -1}[orientation]))
+
+
+def test_grey_labels_saved_as_colour(tmp_path):
+    grey = RGB[..., 0]
+    for name, mode in ("a.png", "RGB"), ("b.png", "RGBA"), ("c.png", "LA"), ("d.tif", "RGBA"), ("e.bmp", "RGB"):
+        Image.fromarray(grey).convert(mode).save(tmp_path / name)
+        assert np.array_equal(read_labels(tmp_path / name), grey)
+    (path := tmp_path / "a.png").write_bytes(imagecodecs.png_encode(np.dstack([grey] * 3).astype(np.uint16)))
+    assert np.array_equal(read_labels(path), grey)
+    Image.fromarray(np.dstack([0 * grey, grey])).save(path)
+    with pytest.raises(ValueError, match="one channel"):
+        read_labels(path)
+
+
+def test_labels_in_a_lossy_tiff_are_refused(tmp_path):
+    Image.fromarray(RGB[..., 0]).save(tmp_path / "a.tif", compression="jpeg")
+    with pytest.raises(ValueError, match="alter labels"):
+        read_labels(tmp_path / "a.tif")

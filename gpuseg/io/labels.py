@@ -12,12 +12,14 @@ from PIL import Image, PngImagePlugin
 from gpuseg.arrays import to_numpy
 from gpuseg.atomic import replacing
 from gpuseg.io.errors import Refused, decoding
-from gpuseg.io.photos import open_photo
+from gpuseg.io.photos import stored_samples
+from gpuseg.io.pixels import upright, white
 from gpuseg.io.reading import identify
 from gpuseg.io.tiff_layout import GDAL_NODATA, Layout, open_tiff
 
 FORMAT_VERSION = 1
 _STAMP = f"gpuseg labels, format version {FORMAT_VERSION}"
+_LOSSY = "JPEG and WebP compression alter labels; save them as PNG or as a lossless TIFF"
 
 
 def write_labels(
@@ -106,12 +108,13 @@ def _write_tiff(
 def read_labels(path: str | os.PathLike[str]) -> np.ndarray:
     """Read a label image written by gpuseg or another tool.
 
-    The values come as stored, with no colour management or turning; a palette image gives its indices.
+    The values come as stored, with no colour management, and upright as `read` turns them.
+    A palette image gives its indices.
 
     Parameters
     ----------
     path : path-like
-        A TIFF, PNG, BMP, PNM or .npy file of whole numbers in one channel.
+        A TIFF, PNG, BMP, PNM or .npy file of whole numbers, in one channel or as opaque grey in RGB or RGBA.
 
     Returns
     -------
@@ -119,24 +122,40 @@ def read_labels(path: str | os.PathLike[str]) -> np.ndarray:
     """
     with open(path, "rb") as file, decoding(path):
         kind = identify(file)
-        if kind == "Jpeg":
-            raise Refused("JPEG compression alters labels; save them as PNG or TIFF")
+        if kind in ("Jpeg", "WebP"):
+            raise Refused(_LOSSY)
         if kind == "Npy":
-            labels, channels = np.load(file, allow_pickle=False), 1
-        elif kind == "Tiff":
-            with open_tiff(file) as tiff:
-                layout = Layout.of(tiff)
-                labels, channels = layout.load([]), layout.page.samplesperpixel
+            samples = np.load(file, allow_pickle=False)[..., None]
         else:
-            image = open_photo(file, kind)
-            labels, channels = np.array(image), len(image.getbands())
-        if channels > 1 or labels.ndim not in (2, 3):
-            raise Refused(f"labels have one channel, and this has shape {labels.shape}; save region numbers")
+            samples = _tiff_samples(file) if kind == "Tiff" else stored_samples(file, kind)
+        labels = samples[..., 0]
+        if labels.ndim not in (2, 3) or not _is_opaque_grey(samples):
+            shape = samples.shape if samples.shape[-1] > 1 else labels.shape
+            raise Refused(f"labels have one channel, and this has shape {shape}; save region numbers")
         with np.errstate(invalid="ignore"):
             whole = labels.astype(np.int32)
         if not np.array_equal(whole, labels):
             raise Refused("labels are whole numbers that fit int32, and this holds others")
         return whole
+
+
+def _tiff_samples(file: BinaryIO) -> np.ndarray:
+    with open_tiff(file) as tiff:
+        layout = Layout.of(tiff)
+        if layout.page.compression == tifffile.COMPRESSION.JPEG:
+            raise Refused(_LOSSY)
+        axis = layout.axes.find("S")
+        samples = layout.load([])[..., None] if axis < 0 else np.moveaxis(layout.load([axis]), axis, -1)
+        return upright(samples, 1 if layout.georeference() else layout.orientation)
+
+
+def _is_opaque_grey(samples: np.ndarray) -> bool:
+    """Paint programs save a grey mask as RGB or RGBA."""
+    if samples.shape[-1] in (2, 4):
+        samples, alpha = samples[..., :-1], samples[..., -1]
+        if np.any(alpha != white(alpha.dtype)):
+            return False
+    return not np.any(samples[..., 1:] != samples[..., :1])
 
 
 def read_placement(path: Path) -> tuple[tuple[Any, ...], tuple[float, ...] | None]:

@@ -38,6 +38,17 @@ def read_photo(file: BinaryIO, plugin: str) -> Raster:
     return Raster(samples, mask, "gray" if samples.shape[-1] == 1 else "rgb", channel_axis=-1)
 
 
+def stored_samples(file: BinaryIO, plugin: str) -> np.ndarray:
+    """Upright samples with their channels last, and with no palette or profile applied."""
+    image = open_photo(file, plugin)
+    if len(image.getbands()) > 1:  # Pillow would keep 8 bits of 16
+        file.seek(0)
+        image, samples = _DECODERS.get(plugin, _decode)(file, plugin)
+    else:
+        samples = np.array(image)
+    return upright(np.atleast_3d(samples), _orientation(image))
+
+
 def _orientation(image: Any) -> int:
     # The base method, because PNG's own decodes the whole image again in search of a late eXIf chunk.
     try:

@@ -120,11 +120,16 @@ def _read_npy(path: str | os.PathLike[str], colorspace: str | None, channel_axis
 
 
 def _evident_channel_axis(shape: tuple[int, ...], colorspace: str | None) -> int | None:
-    if len(shape) == 2 or (colorspace == "gray" and shape[-1] > 1):
+    if len(shape) == 4:
+        raise Refused(
+            f"its shape {shape} could be a stack of images or a volume with channels; "
+            "save each image to a file, or give the volume's channel_axis=N"
+        )
+    if len(shape) == 2 or (colorspace == "gray" and shape[-1] not in (1, 3, 4)):
         return None
-    if colorspace or (len(shape) == 3 and shape[-1] in (1, 3)):
+    if colorspace or shape[-1] in (1, 3):
         return -1
     raise Refused(
         f"its shape {shape} is ambiguous; give channel_axis=None for a grey volume, "
-        'colorspace="bands" with channel_axis=N for bands, or colorspace="rgba"'
+        'channel_axis=0 for channels first, colorspace="bands" for bands last, or colorspace="rgba"'
     )
