@@ -117,3 +117,22 @@ def test_the_demo(monkeypatch):
     made = {f"{name}{suffix}" for name in demo.PHOTOS for suffix in (".png", ".levels.jpg", ".html")}
     assert {path.name for path in Path("demo").iterdir()} == {"overview.png", *made}
     assert np.array_equal(Image.open("demo/coins.png"), pictures.boundaries(data.coins(), gpuseg.segment(data.coins())))
+
+
+def test_select_draws_the_cut_that_segment_makes_of_a_fine_mosaic():
+    mosaic = np.random.default_rng(0).integers(0, 256, (40, 40, 3), np.uint8).repeat(4, 0).repeat(4, 1)
+    Image.fromarray(mosaic).save("mosaic.png")
+    assert not run("gpuseg draw mosaic.png -o out.png --kind random --method hmnn --select goodness")
+    expected = pictures.random_colors(gpuseg.segment(mosaic, method="hmnn", select="goodness"))
+    assert np.array_equal(Image.open("out.png"), expected)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"), [("--colorspace lab", "CIELAB"), ("--kind random --hierarchy other.gpuseg", "another size")]
+)
+def test_options_that_do_not_fit_the_image_get_one_line(options, cause, capsys):
+    gpuseg.hierarchy(PHOTO[1:]).save("other.gpuseg")
+    assert run(f"gpuseg draw cat.png -o out.png {options}") == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line
+    assert not Path("out.png").exists()

@@ -24,6 +24,6 @@ def main() -> None:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
             app(prog_name="gpuseg")
-    except (ValueError, OSError, MemoryError, RuntimeError, ImportError) as error:
+    except (ValueError, TypeError, OSError, MemoryError, RuntimeError, ImportError) as error:
         complain(str(error) or type(error).__name__)
         sys.exit(1)

@@ -46,6 +46,8 @@ def draw(
 
     import gpuseg
     from gpuseg import pictures
+    from gpuseg.inputs import describe
+    from gpuseg.methods.selection import MOST_REGIONS
 
     cuts = sum(option is not None for option in (n_segments, threshold, select))
     if cuts > 1:
@@ -61,6 +63,8 @@ def draw(
     raster = common.read_image(image, colorspace, channel_axis, spacing)
     if hierarchy:
         tree = gpuseg.load(hierarchy)
+        if tree.leaves.shape != describe(raster).shape[:-1]:
+            raise ValueError(f"{hierarchy} is of an image of another size; give the one that was made from {image}")
     else:
         tree = gpuseg.hierarchy(raster, method=method, min_size=min_size, backend=backend)
 
@@ -78,9 +82,8 @@ def draw(
         elif sheet:
             picture = pictures.contact_sheet(raster, tree, style=kind, plane=plane)
         else:
-            n_segments = (
-                gpuseg.goodness_curve(raster, tree, backend=backend).best if select and tree.n_leaves else n_segments
-            )
+            if select and tree.n_leaves:
+                n_segments = gpuseg.goodness_curve(raster, tree, max_regions=MOST_REGIONS, backend=backend).best
             picture = _draw_cut(kind, raster, tree.cut(n_segments, threshold=threshold), plane)
         quality = {} if suffix.startswith(".tif") else {"quality": 92}
         PIL.Image.fromarray(picture).save(file, PIL.Image.registered_extensions()[suffix], **quality)
