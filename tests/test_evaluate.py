@@ -197,3 +197,14 @@ def test_a_plain_folder_needs_its_truth(run, drawings):
 def test_the_manuals_example_runs():
     example = execute(page("evaluation.md").replace("data.astronaut()", "data.astronaut()[::4, ::4]"))
     assert example.regions.covering.ods >= metrics.covering(gpuseg.segment(example.image, n_segments=5), example.truth)
+
+
+def test_folders_are_searched_as_a_job_searches_them(put, tmp_path):
+    for name in "photos/cat.png", "masks/cat.png", "elsewhere/photos/dog.png", "elsewhere/masks/dog.png":
+        put(name, HALVES.astype(np.uint8))
+    for folder in "photos", "masks":
+        (tmp_path / folder / "linked").symlink_to(tmp_path / "elsewhere" / folder)
+    gpuseg.segment_files(tmp_path / "photos", tmp_path / "photos/out", preview=True)
+    for results in None, tmp_path / "photos/out":
+        samples = metrics.find_samples(tmp_path / "photos", truth=tmp_path / "masks", results=results)
+        assert [sample.image.name for sample in samples] == ["cat.png", "dog.png"]

@@ -25,6 +25,7 @@ class Inputs:
 
     def __init__(self, suffixes: tuple[str, ...]) -> None:
         self.suffixes = suffixes
+        self._unwanted_outputs = tuple(set(OUTPUT_SUFFIXES) - set(suffixes))
         self.root = ""  #: the deepest folder that holds every input
         self.passed_over: Counter[str] = Counter()
         self._db = sqlite3.connect("")
@@ -84,8 +85,7 @@ class Inputs:
         return ""
 
     def _is_stray(self, name: str) -> bool:
-        own = name.endswith(OUTPUT_SUFFIXES) and not name.endswith(self.suffixes[0])
-        return own or name.startswith("._") or name.lower() in _STRAY_FILES
+        return name.endswith(self._unwanted_outputs) or name.startswith("._") or name.lower() in _STRAY_FILES
 
     def _walk(self, folder: str, above: tuple[str, ...]) -> Iterator[str]:
         real = os.path.realpath(folder)

@@ -1,8 +1,9 @@
 """Finding and reading a data set: its images, their ground truth, and other tools' results."""
 
+import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,9 +13,11 @@ from scipy.io import loadmat
 
 from gpuseg.io import IMAGE_SUFFIXES, read_labels
 from gpuseg.io.errors import Refused, decoding
+from gpuseg.jobs.inputs import Inputs
+from gpuseg.jobs.records import LABELS
 from gpuseg.metrics.partitions import Partitions
 
-_SUFFIXES = (*IMAGE_SUFFIXES, ".mat")
+_LABEL_SUFFIXES = (*IMAGE_SUFFIXES, *LABELS.values())
 
 
 @dataclass(frozen=True)
@@ -81,13 +84,18 @@ def find_samples(
     return samples
 
 
-def _files(folder: Path, suffixes: Sequence[str]) -> list[Path]:
-    """The files below a folder, relative to it, less hidden ones; `level2` comes before `level10`."""
+def _files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    """The files that a job finds below a folder, less hidden ones; `level2` comes before `level10`."""
     if not folder.is_dir():
         raise ValueError(f"{folder} is not a folder")
-    names = [path.relative_to(folder) for path in folder.rglob("*") if not path.is_dir()]
+    with closing(Inputs(suffixes)) as found:
+        with suppress(FileNotFoundError):  # the callers say what an empty folder lacks
+            found.gather([folder], None)
+        for path, cause in found.unmatched():
+            raise ValueError(f"{path}: {cause}")
+        names = [Path(os.path.relpath(file, folder)) for file in found.files()]
     return sorted(
-        (n for n in names if n.suffix.lower() in suffixes and not any(p.startswith(".") for p in n.parts)),
+        (name for name in names if not name.name.startswith(".")),
         key=lambda name: re.sub(r"(?<![\d.])\d+", lambda number: number[0].zfill(20), str(name)),
     )
 
@@ -95,7 +103,7 @@ def _files(folder: Path, suffixes: Sequence[str]) -> list[Path]:
 def _partners(names: list[Path], folder: Path, subset: bool) -> dict[Path, Path]:
     """For each image, the one entry of `folder` that is named after it."""
     entries = defaultdict(set)
-    for file in _files(folder, _SUFFIXES):
+    for file in _files(folder, (*_LABEL_SUFFIXES, ".mat")):
         entries[file.with_name(file.stem.removesuffix(".labels"))].add(file)
         entries[file.parent].add(file.parent)
     owners: dict[Path, Path] = {}
@@ -127,7 +135,7 @@ def read_partitions(path: str | Path) -> Partitions:
     """
     path, boundaries = Path(path), None
     if path.is_dir():
-        labels = [read_labels(path / name) for name in _files(path, IMAGE_SUFFIXES)]
+        labels = [read_labels(path / name) for name in _files(path, _LABEL_SUFFIXES)]
     elif path.suffix.lower() != ".mat":
         labels = [read_labels(path)]
     else:
