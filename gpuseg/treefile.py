@@ -14,7 +14,6 @@ from gpuseg.atomic import write_atomically
 from gpuseg.limits import check_host_memory, check_size
 from gpuseg.tree import Hierarchy, check_merges
 
-SUFFIX = ".gpuseg"
 VERSION = 1
 
 _MAGIC = b"\x89GPUSEG\n"

@@ -73,6 +73,10 @@ class Batch:
         return constants.earlier_directions(self.is_volume, diagonals)
 
     @property
+    def sharpness_struct(self) -> Any:
+        return struct("Sharpness", **dict(zip("zyx", self.sharpness, strict=True)))
+
+    @property
     def faces(self) -> int:
         return direction_set(constants.with_opposites(self.earlier()))
 

@@ -26,10 +26,6 @@ class Cues:
     places: Buffer
 
 
-def sharpness_struct(batch: Batch) -> Any:
-    return struct("Sharpness", **dict(zip("zyx", batch.sharpness, strict=True)))
-
-
 def _across_slices(batch: Batch, planes: Buffer, blur: tuple[float, int], with_slopes: bool) -> tuple[Any, ...]:
     """What a blur within the slices starts from: the planes, their slopes across the slices, and the taps."""
     taps = constants.gaussian_taps(blur, batch.sharpness)
@@ -48,9 +44,9 @@ def _gradients(batch: Batch, planes: Buffer) -> Any:
 
 
 def pixel_cues(batch: Batch, weights: dict[str, float]) -> Cues:
-    planes, sharpness = colours(batch), sharpness_struct(batch)
+    planes, sharpness = colours(batch), batch.sharpness_struct
     fine_planes = batch.planes("float", 1 + batch.is_colour)
-    fine, coarse = (_gradients(batch, fine_planes), _gradients(batch, batch.planes("float", 1 + batch.is_colour)))
+    fine, coarse = _gradients(batch, fine_planes), _gradients(batch, batch.planes("float", 1 + batch.is_colour))
     energies, places = batch.planes("u32"), batch.planes("u8", 2 + batch.bands)
     batch.on_tiles("fine_gradients", *_across_slices(batch, planes, constants.FINE, True), sharpness, fine)
     batch.on_tiles(
@@ -61,16 +57,8 @@ def pixel_cues(batch: Batch, weights: dict[str, float]) -> Cues:
 
     gradient, strength = batch.planes("float"), batch.planes("int")
     surround, _, taps = _across_slices(batch, fine_planes, constants.SURROUND, False)
-    batch.on_tiles(
-        "boundary_strength",
-        fine,
-        coarse,
-        _gradients(batch, surround),
-        taps,
-        struct("CueWeights", **weights),
-        gradient,
-        strength,
-    )
+    measured = fine, coarse, _gradients(batch, surround)
+    batch.on_tiles("boundary_strength", *measured, taps, struct("CueWeights", **weights), gradient, strength)
     return Cues(batch, gradient, strength, energies, places)
 
 

@@ -4,14 +4,13 @@ from gpuseg import limits
 from gpuseg.backends.compiled.forest import Forest
 from gpuseg.backends.compiled.graph import BOTH_CUES, Graph
 from gpuseg.backends.compiled.partition import Partition
-from gpuseg.backends.compiled.perceptual import sharpness_struct
 from gpuseg.backends.runtime import struct
 
 
 def merge_cheapest(leaves: Partition) -> Forest:
     batch, runtime = leaves.batch, leaves.batch.runtime
     units, gradients = runtime.upload("double", batch.units), batch.planes("int")
-    batch.on_tiles("largest_gradients", batch.grey_levels, units, sharpness_struct(batch), gradients)
+    batch.on_tiles("largest_gradients", batch.grey_levels, units, batch.sharpness_struct, gradients)
     graph = Graph(leaves, BOTH_CUES, gradients)
     graph.states()
     limits.check_pseg_edges(graph.most_edges)
