@@ -46,16 +46,12 @@ def cores(photos: list[np.ndarray]) -> None:
         for method, options in METHODS.items()
     }
     jobs["one image of 24 megapixels"] = partial(segment, timing.mosaic(photos, 24e6))
-    runs = {
-        (name, count): lambda job=job, count=count: (timing.use_cores(count), job())
-        for name, job in jobs.items()
-        for count in (1, 2)
-    }
-    seconds = timing.best_seconds(runs, 3)
-    timing.print_table(
-        ["job", "two cores against one"],
-        [[name, f"{seconds[name, 1] / seconds[name, 2]:.2f}×"] for name in jobs],
-    )
+    rows = []
+    for name, job in jobs.items():
+        runs = {count: lambda job=job, count=count: (timing.use_cores(count), job()) for count in (1, 2)}
+        seconds = timing.best_seconds(runs, 4)
+        rows.append([name, f"{seconds[1] / seconds[2]:.2f}×"])
+    timing.print_table(["job", "two cores against one"], rows)
 
 
 def awkward_images(side: int = 512) -> dict[str, np.ndarray]:

@@ -61,12 +61,12 @@ DEVICE float large_median(const int* keys, int count, float guess) {
     return value_of(low);
 }
 
-// `changed` (null for all) flags the segments whose medians are out of date.
+// `changed` flags the segments whose medians are out of date.
 ATOMIC_KERNEL(256)
 void small_medians(Batch batch, Segments segments, int count, const int* changed, int* large) {
     FOR_GRID(segment, count) {
         const int size = segments.sizes[segment];
-        if (size == 1 || (changed && !changed[segment])) continue;
+        if (size == 1 || !changed[segment]) continue;
         if (size > SMALL) {
             leave_to_block(large, segment);
             continue;

@@ -50,6 +50,12 @@ void next_nearest(Graph graph, int parts, const u64* previous, const u64* accept
     }
 }
 
+KERNEL(256)
+void open_level(Regrouping move, u64* nearest) {
+    VECTORISE FOR_GRID(segment, move.count)
+        move.merged[segment] = segment, move.next.sizes[segment] = 0, nearest[segment] = NO_KEY;
+}
+
 // Lists the edges between partners in `graph.touched`, and finds each segment's nearest partner.
 ATOMIC_KERNEL(256)
 void find_partners(Graph graph, int parts, const u64* accepts, const u64* reaches, u64* nearest) {
@@ -80,14 +86,13 @@ void link_partners(Graph graph, int parts, const u64* nearest, int* parent) {
     }
 }
 
-// The segments have been numbered afresh; `starts` gives each image's first.
+// The segments have been numbered afresh, and `roots_before` gives each image's new first.
 KERNEL(256)
-void renumber_level(Graph graph, const int* starts) {
+void renumber_level(Graph graph, const int* roots_before) {
     FOR_GRID(image, graph.images) {
         GraphState& state = graph.states[image];
-        state.first_region = starts[image];
-        state.regions = starts[image + 1] - starts[image];
-        state.touched = 0;
+        const int first = roots_before[state.first_region], end = roots_before[state.first_region + state.regions];
+        state.first_region = first, state.regions = end - first, state.touched = 0;
     }
 }
 
@@ -102,6 +107,9 @@ void fuse_level(Graph graph, int parts) {
 }
 
 KERNEL(256)
-void close_level(Graph graph) {
-    FOR_GRID(image, graph.images) close_round(graph.states[image]);
+void close_level(Graph graph, int* large) {
+    FOR_GRID(image, graph.images) {
+        if (image == 0) large[0] = 0;
+        close_round(graph.states[image]);
+    }
 }

@@ -41,11 +41,12 @@ void group_colours(Batch batch, Groups groups, const float* colours, Segments se
 // The move to the next level.
 struct Regrouping {
     Segments old, next;
-    const int* merged;  // for each old segment, the new one that it is part of
-    int* places;        // and its place among that one's keys
-    int* hosts;         // for each new segment, the part that stays where it is, or -1
+    int* merged;  // for each old segment, the new one that it is part of
+    int* places;  // and its place among that one's keys
+    int* hosts;   // for each new segment, the part that stays where it is, or -1
     int* changed;
-    int count;  // of old segments, which also serves as a bound on the new
+    int* large;  // for `leave_to_block`
+    int count;   // of old segments, which also serves as a bound on the new
 };
 
 DEVICE void guess_median(Batch batch, Regrouping move, int segment) {
@@ -90,6 +91,7 @@ void claim_rooms(Regrouping move, int all) {
 KERNEL(256)
 void settle_starts(Regrouping move, int used) {
     FOR_GRID(whole, move.count) {
+        if (whole == 0) move.large[0] = 0;
         const int host = move.hosts[whole];
         move.next.starts[whole] = host >= 0 ? move.old.starts[host] : used + move.next.starts[whole];
     }
@@ -103,12 +105,12 @@ DEVICE int* destination(Regrouping move, int segment, int band) {
 }
 
 ATOMIC_KERNEL(256)
-void move_small(Batch batch, Regrouping move, int* large) {
+void move_small(Batch batch, Regrouping move) {
     FOR_GRID(segment, move.count) {
         const int size = move.old.sizes[segment];
         if (move.hosts[move.merged[segment]] == segment) continue;
         if (size > SMALL) {
-            leave_to_block(large, segment);
+            leave_to_block(move.large, segment);
             continue;
         }
         const int* in = keys_of(move.old, segment, 0);

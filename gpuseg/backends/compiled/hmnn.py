@@ -6,7 +6,7 @@ from gpuseg.backends import constants
 from gpuseg.backends.compiled.batch import Batch
 from gpuseg.backends.compiled.forest import Forest
 from gpuseg.backends.compiled.graph import Graph
-from gpuseg.backends.compiled.partition import Partition, link_pixels, number_components
+from gpuseg.backends.compiled.partition import Partition, link_pixels, rank_components
 from gpuseg.backends.runtime import Buffer, struct
 
 SMALL = 32  # as in kernels/segments.cu
@@ -25,100 +25,96 @@ def natural_segments(batch: Batch, colours: Buffer, k: int) -> Partition:
 
 
 class SegmentGraph:
+    """Its buffers are sized for the leaves and serve every level, which keeps the host's work per level small."""
+
     def __init__(self, colours: Buffer, leaves: Partition) -> None:
         self._leaves, self._batch, self._runtime = leaves, leaves.batch, leaves.batch.runtime
+        batch, runtime, count = self._batch, self._runtime, leaves.total
         self._graph = Graph(leaves, diagonals=True)
-        self._count, self._starts = leaves.total, leaves.device_starts
-        self._changed: Buffer | None = None
-        self._capacity, self._used = 3 * self._batch.pixels, self._batch.pixels  # of each plane of keys
-        areas = leaves.areas()
-        self._segments = self._new_segments(self._new_keys(), leaves.groups.values["starts"], areas, areas)
-        self._batch.on_pixels("group_colours", leaves.groups, colours, self._segments)
-        del leaves.groups  # the keys now hold all that is needed of it
+        self._capacity, self._used = 3 * batch.pixels, batch.pixels  # of each plane of keys
+        keys, self._nearest = self._new_keys(), runtime.empty("u64", count)
+        self._lists = {name: runtime.empty("int", count) for name in ("merged", "places", "hosts")}
+        self._lists |= {"changed": runtime.filled("int", count, 1), "large": runtime.filled("int", count + 1)}
+
+        def segments(starts: Buffer, sizes: Buffer, rooms: Buffer) -> Any:
+            tables = {
+                "starts": starts,
+                "sizes": sizes,
+                "rooms": rooms,
+                "medians": runtime.empty("float", count * batch.bands),
+            }
+            return struct("Segments", keys=keys, capacity=self._capacity, **tables)
+
+        self._old = segments(leaves.groups.values["starts"], leaves.areas(), leaves.areas())
+        self._next = segments(*(runtime.empty("int", count + 1) for _ in range(3)))
+        self._move = struct("Regrouping", old=self._old, next=self._next, count=count, **self._lists)
+        batch.on_pixels("group_colours", leaves.groups, colours, self._old)
+        del leaves.groups  # its starts are overwritten from here on
 
     def _new_keys(self) -> Buffer:
         return self._runtime.empty("int", self._batch.bands * self._capacity + SMALL)
 
-    def _new_segments(self, keys: Buffer, starts: Buffer, sizes: Buffer, rooms: Buffer) -> Any:
-        medians = self._runtime.empty("float", self._count * self._batch.bands)
-        return struct(
-            "Segments", keys=keys, starts=starts, sizes=sizes, rooms=rooms, medians=medians, capacity=self._capacity
-        )
+    def _on_segments(self, kernel: str, *arguments: Any) -> None:
+        self._runtime.launch_over(kernel, self._move.count, *arguments)
 
-    def _large_list(self) -> tuple[Buffer, int]:
-        """An empty list for the segments that blocks take, and enough blocks for it."""
-        most = min(self._count, self._batch.pixels // SMALL)
-        large = self._runtime.empty("int", most + 1)
-        self._runtime.launch("fill_words", 1, large, 1, 0)
-        return large, most * self._batch.bands
-
-    def _on_large(self, step: str, blocks: int, *arguments: Any) -> None:
-        self._runtime.launch(f"large_{step}", blocks, *arguments, HUGE)
+    def _on_large(self, step: str, segments: Any) -> None:
+        blocks = min(self._move.count, self._batch.pixels // SMALL) * self._batch.bands
+        arguments = self._batch.struct, segments, self._lists["large"], HUGE
+        self._runtime.launch(f"large_{step}", blocks, *arguments)
         if max(self._batch.sizes) > HUGE:
-            self._runtime.launch(f"huge_{step}", min(blocks, 1024), *arguments, HUGE)
+            self._runtime.launch(f"huge_{step}", min(blocks, 1024), *arguments)
 
     def has_edges(self) -> bool:
-        states = self._graph.states()
-        self._count = int(states["regions"].sum())
+        self._move.count = int(self._graph.states()["regions"].sum())
         return self._graph.most_edges > 0
 
     def measure_distances(self) -> None:
-        runtime, batch, (large, blocks) = self._runtime, self._batch.struct, self._large_list()
-        runtime.launch_over("small_medians", self._count, batch, self._segments, self._count, self._changed, large)
-        self._on_large("medians", blocks, batch, self._segments, large)
-        self._graph.on_teams("measure_edges", batch, self._segments.values["medians"])
+        batch, lists = self._batch.struct, self._lists
+        self._on_segments("small_medians", batch, self._old, self._move.count, lists["changed"], lists["large"])
+        self._on_large("medians", self._old)
+        self._graph.on_teams("measure_edges", batch, self._old.values["medians"])
 
     def kth_nearest(self, k: int, ignoring: Buffer | None = None) -> Buffer | None:
         limits = None
         for _ in range(k):
-            previous, limits = limits, self._runtime.filled("u64", self._count, -1)
+            previous, limits = limits, self._runtime.filled("u64", self._move.count, -1)
             self._graph.on_teams("next_nearest", previous, ignoring, limits)
         return limits
 
     def merge_partners(self, accepts: Buffer, reaches: Buffer) -> None:
-        runtime, graph = self._runtime, self._graph
-        nearest, merged = runtime.filled("u64", self._count, -1), runtime.indices(self._count)
-        graph.on_teams("find_partners", accepts, reaches, nearest)
-        graph.on_teams("link_partners", nearest, merged)
-        self._starts = number_components(runtime, merged, self._starts)
-        self._regroup(merged)
-        runtime.launch_over("renumber_level", graph.images, graph.struct, self._starts)
+        runtime, graph, merged = self._runtime, self._graph, self._lists["merged"].view(0, self._move.count)
+        self._on_segments("open_level", self._move, self._nearest)
+        graph.on_teams("find_partners", accepts, reaches, self._nearest)
+        graph.on_teams("link_partners", self._nearest, merged)
+        runtime.launch_over("renumber_level", graph.images, graph.struct, rank_components(runtime, merged))
+        self._regroup()
         graph.on_teams("sift_level")
         graph.on_teams("fuse_level")
-        runtime.launch_over("close_level", graph.images, graph.struct)
+        runtime.launch_over("close_level", graph.images, graph.struct, self._lists["large"])
 
-    def _regroup(self, merged: Buffer) -> None:
+    def _claim_rooms(self, for_all: bool) -> int:
+        starts = self._next.values["starts"].view(0, self._move.count + 1)
+        self._on_segments("claim_rooms", self._move, for_all)
+        self._runtime.prefix_sum(starts)
+        return int(self._runtime.download(starts.view(self._move.count, 1))[0])
+
+    def _regroup(self) -> None:
         """Brings the parts of each new segment together."""
-        runtime, batch, count = self._runtime, self._batch.struct, self._count
-        starts, rooms, places, hosts, self._changed = (runtime.empty("int", count + 1) for _ in range(5))
-        new = self._new_segments(self._segments.values["keys"], starts, runtime.filled("int", count), rooms)
-        move = struct(
-            "Regrouping",
-            old=self._segments,
-            next=new,
-            merged=merged,
-            places=places,
-            hosts=hosts,
-            changed=self._changed,
-            count=count,
-        )
-        runtime.launch_over("reserve_places", count, batch, move)
-        runtime.launch_over("find_hosts", count, batch, move, self._graph.struct.values["successor"])
-
-        def claim_rooms(for_all: bool) -> int:
-            runtime.launch_over("claim_rooms", count, move, for_all)
-            runtime.prefix_sum(starts)
-            return int(runtime.download(starts.view(count, 1))[0])
-
-        if self._used + (claimed := claim_rooms(False)) > self._capacity:  # start afresh, without the gaps
-            self._used, claimed = 0, claim_rooms(True)
-            new = struct("Segments", **new.values | {"keys": self._new_keys()})
-            move = struct("Regrouping", **move.values | {"next": new})
-        runtime.launch_over("settle_starts", count, move, self._used)
-        large, blocks = self._large_list()
-        runtime.launch_over("move_small", count, batch, move, large)
-        self._on_large("move", blocks, batch, move, large)
-        self._segments, self._used = new, self._used + claimed
+        batch, move, keys = self._batch.struct, self._move, self._old.values["keys"]
+        self._on_segments("reserve_places", batch, move)
+        self._on_segments("find_hosts", batch, move, self._graph.struct.values["successor"])
+        claimed = self._claim_rooms(for_all=False)
+        if self._used + claimed > self._capacity:  # start afresh, without the gaps
+            keys, self._used, claimed = self._new_keys(), 0, self._claim_rooms(for_all=True)
+            move.next.keys = keys.address
+        self._on_segments("settle_starts", move, self._used)
+        self._on_segments("move_small", batch, move)
+        self._on_large("move", move)
+        self._used += claimed
+        self._old, self._next = self._next, self._old
+        for segments in (self._old, self._next):
+            segments.keys, segments.values["keys"] = keys.address, keys
+        move.old, move.next = self._old, self._next
 
     def finish(self) -> Forest:
         links = Forest.from_graph(self._graph, self._leaves, order=("b", "a", "height", "stage"), by_stage=True)

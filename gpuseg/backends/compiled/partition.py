@@ -63,15 +63,20 @@ class Partition:
         return grouped
 
 
-def number_components(runtime: Runtime, parent: Buffer, starts: Buffer) -> Buffer:
-    """Turns a union-find's parents into component numbers, in place. Returns the number at each of `starts`."""
+def rank_components(runtime: Runtime, parent: Buffer) -> Buffer:
+    """Turns a union-find's parents into component numbers, in place. Returns the roots before each node."""
     chunks = -(-parent.size // source.SCAN_CHUNK)
     before, roots_before = runtime.empty("int", chunks + 1), runtime.empty("int", parent.size + 1)
     runtime.launch("flatten_components", chunks, parent, parent.size, before)
     runtime.prefix_sum(before)
     runtime.launch("rank_roots", chunks + 1, parent, parent.size, before, roots_before)
     runtime.launch_over("relabel", parent.size, parent, parent.size, roots_before, parent)
-    return runtime.take(roots_before, starts)
+    return roots_before
+
+
+def number_components(runtime: Runtime, parent: Buffer, starts: Buffer) -> Buffer:
+    """The same, returning where each image's components start, given where its nodes do."""
+    return runtime.take(rank_components(runtime, parent), starts)
 
 
 def link_pixels(batch: Batch, choices: Buffer, *, diagonals: bool = False, mutual: bool = False) -> Partition:
