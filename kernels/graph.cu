@@ -195,7 +195,8 @@ DEVICE void sift_edges(Graph graph, Team team, Visit visit) {
     GraphState* counts = graph.states + team.image;
     const GraphState state = *counts;
     const Edge* edges = edges_of(graph, state);
-    Edge *kept = edges_of(graph, state, 1), *touched = graph.touched + state.first_edge;
+    Appender<Edge> kept = {edges_of(graph, state, 1), &counts->kept};
+    Appender<Edge> touched = {graph.touched + state.first_edge, &counts->touched};
     int* slots = graph.slots + state.first_edge;
     FOR_SHARE(i, team, state.edges ? slots_of(state) : 0) slots[i] = -1;
     FOR_SHARE(i, team, state.edges) {
@@ -206,10 +207,11 @@ DEVICE void sift_edges(Graph graph, Team team, Visit visit) {
         const int a = next_a ^ (next_a >> 31), b = next_b ^ (next_b >> 31);
         const bool merged = (next_a | next_b) < 0;
         edge.a = lesser(a, b), edge.b = greater(a, b);
-        append_if(!merged, kept, &counts->kept, edge);
-        append_if(merged & (a != b), touched, &counts->touched, edge);
+        append_if(!merged, kept, edge);
+        append_if(merged & (a != b), touched, edge);
         visit(a, b);
     }
+    flush(kept), flush(touched);
 }
 
 // 2. Touched edges that now join the same two regions become one.
@@ -229,7 +231,6 @@ DEVICE void fuse_edges(Graph graph, Team team) {
             const int earlier = atomic_swap_if(slots + probe.slot, -1, i);
             if (earlier < 0) {
                 fused[next_index(&counts->fused)] = edge;
-                graph.successor[edge.a] = edge.a, graph.successor[edge.b] = edge.b;
                 break;
             }
             const Edge twin = touched[earlier];

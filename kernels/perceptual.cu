@@ -48,7 +48,7 @@ DEVICE void choose_merges(Graph graph, Regions regions, Team team) {
             if (of_a == key) gone = edge.a, kept = edge.b;
             if (!joins_one_sidedly(state, regions, gone, kept, edge.cost)) continue;
         }
-        const int index = next_index(&graph.states[team.image].joins);
+        const int index = next_index_among_threads(&graph.states[team.image].joins);
         const int altitude = greater(bits_of(edge.cost), greater(regions.altitudes[gone], regions.altitudes[kept]));
         graph.joins[state.first_edge + index] = {edge.boundary, 0, 0,
                                                  float_of(altitude)};  // `sign_merged` completes it
@@ -99,6 +99,14 @@ DEVICE void sift_round(Graph graph, Regions regions, Team team) {
     sift_edges(graph, team, [&](int a, int b) { regions.cheapest[a] = regions.cheapest[b] = NO_KEY; });
 }
 
+DEVICE void unmark_merged(Graph graph, Regions regions, Team team) {
+    const GraphState state = graph.states[team.image];
+    FOR_SHARE(i, team, state.joins - state.earlier_joins) {
+        const int top = ~graph.successor[regions.absorbed[state.first_region + state.earlier_joins + i]];
+        graph.successor[top] = top;
+    }
+}
+
 // A round has stalled if it made few merges for its edges, as round a hub or along a chain of rising costs.
 // Slack grows while rounds stall and shrinks when they do not.
 DEVICE void close_merge_round(Graph graph, Team team) {
@@ -109,24 +117,28 @@ DEVICE void close_merge_round(Graph graph, Team team) {
     close_round(state);
 }
 
-enum RoundStep { PRICE, OFFER_PRICED, CHOOSE, ABSORB, SIGN, SIFT, OFFER_KEPT, FUSE, CLOSE, ROUND_STEPS };
+enum RoundStep { PRICE, OFFER_PRICED, CHOOSE, ABSORB, SIFT, SIGN, OFFER_KEPT, FUSE, CLOSE, ROUND_STEPS };
 
-// A large graph takes a round as a launch for each step, many blocks to an image. Two steps need no atomics.
-KERNEL(256)
-void plain_step(Graph graph, int parts, Batch batch, Regions regions, CostWeights weights, int step) {
-    FOR_TEAMS(team, graph.images, parts) {
-        if (step == PRICE) price_edges(graph, regions, weights, team);
-        if (step == SIGN) sign_merged(batch, graph, regions, weights, team);
-    }
+// The steps that a CPU can share among its threads.
+DEVICE void take_plain_step(Batch batch, Graph graph, Regions regions, CostWeights weights, Team team, int step) {
+    if (step == PRICE) price_edges(graph, regions, weights, team);
+    if (step == CHOOSE) choose_merges(graph, regions, team);
+    if (step == SIFT) sift_round(graph, regions, team);
+    if (step == SIGN) sign_merged(batch, graph, regions, weights, team);
 }
 
 DEVICE void take_atomic_step(Graph graph, Regions regions, Team team, int step) {
     if (step == OFFER_PRICED || step == OFFER_KEPT) find_cheapest(graph, regions, team, step == OFFER_KEPT);
-    if (step == CHOOSE) choose_merges(graph, regions, team);
     if (step == ABSORB) absorb_regions(graph, regions, team);
-    if (step == SIFT) sift_round(graph, regions, team);
+    if (step == OFFER_KEPT) unmark_merged(graph, regions, team);
     if (step == FUSE) fuse_edges(graph, team);
     if (step == CLOSE) close_merge_round(graph, team);
+}
+
+// A large graph takes a round as a launch for each step, many blocks to an image.
+KERNEL(256)
+void plain_step(Graph graph, int parts, Batch batch, Regions regions, CostWeights weights, int step) {
+    FOR_TEAMS(team, graph.images, parts) take_plain_step(batch, graph, regions, weights, team, step);
 }
 
 ATOMIC_KERNEL(256)
@@ -140,8 +152,7 @@ void finish_merging(Batch batch, Graph graph, Regions regions, CostWeights weigh
     FOR_TEAMS(team, graph.images, 1) {
         while (graph.states[team.image].edges) {
             UNROLL for (int step = PRICE; step < ROUND_STEPS; ++step) {
-                if (step == PRICE) price_edges(graph, regions, weights, team);
-                if (step == SIGN) sign_merged(batch, graph, regions, weights, team);
+                take_plain_step(batch, graph, regions, weights, team, step);
                 take_atomic_step(graph, regions, team, step);
                 barrier();
             }

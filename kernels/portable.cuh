@@ -81,10 +81,20 @@ DEVICE int next_index(int* count) {
     return atomicAdd(count, 1);
 #endif
 }
+DEVICE int next_index_among_threads(int* count) { return next_index(count); }
 
 template <class T> DEVICE void append_if(bool wanted, T* list, int* count, T item) {
     if (wanted) list[next_index(count)] = item;
 }
+
+// Appends to a list that other blocks append to as well; `flush` ends it.
+template <class T> struct Appender {
+    T* list;
+    int* count;
+};
+
+template <class T> DEVICE void append_if(bool wanted, Appender<T>& to, T item) { append_if(wanted, to.list, to.count, item); }
+template <class T> DEVICE void flush(Appender<T>&) {}
 
 // Combines one value from each thread of the block, and gives every thread the result.
 template <class T, class Combine> DEVICE T block_reduce(T value, Combine combine) {
@@ -169,12 +179,33 @@ template <class T> DEVICE T read_fresh(const T* at) { return *at; }
 
 DEVICE const int* lanes_at(const int* first) { return first; }
 DEVICE int next_index(int* count) { return (*count)++; }
+// This one is a real atomic, for a kernel that threads share and that seldom needs it.
+DEVICE int next_index_among_threads(int* count) { return __atomic_fetch_add(count, 1, __ATOMIC_RELAXED); }
 
 // Storing either way avoids a branch that cannot be predicted. Every list has one spare slot for it.
 template <class T> DEVICE void append_if(bool wanted, T* list, int* count, T item) {
     const int end = *count;
     list[end] = item;
     *count = end + wanted;
+}
+
+// It holds items back, so that threads that share the list need one real atomic for many.
+template <class T> struct Appender {
+    T* list;
+    int* count;
+    int held_count;
+    T held[256];
+};
+
+template <class T> DEVICE void flush(Appender<T>& to) {
+    T* end = to.list + __atomic_fetch_add(to.count, to.held_count, __ATOMIC_RELAXED);
+    for (int i = 0; i < to.held_count; ++i) end[i] = to.held[i];
+    to.held_count = 0;
+}
+
+template <class T> DEVICE void append_if(bool wanted, Appender<T>& to, T item) {
+    append_if(wanted, to.held, &to.held_count, item);
+    if (to.held_count == 256) flush(to);
 }
 
 template <class T, class Combine> DEVICE T block_reduce(T value, Combine) { return value; }

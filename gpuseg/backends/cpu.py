@@ -20,7 +20,8 @@ from gpuseg.raster import Raster
 TILE = (32, 256)
 SHARED_PIXELS = 2**20  # from this size, all cores work on one image
 SHARED_BLOCKS = 64  # a smaller launch is not worth waking them
-SPARE_BYTES = 2**26  # for each thread
+SPARE_BYTES = 2**27  # for each thread
+LARGEST_SPARE = 2**24
 
 
 @functools.cache
@@ -51,7 +52,7 @@ class _Lease:
 
     def __init__(self, spares: _Spares, nbytes: int) -> None:
         step = max(1 << nbytes.bit_length() >> 3, 1024)
-        size = -(-nbytes // step) * step if nbytes < SPARE_BYTES // 4 else nbytes
+        size = -(-nbytes // step) * step if nbytes < LARGEST_SPARE else nbytes
         if blocks := spares.blocks.get(size):
             self.memory, self.address = blocks.pop()
             spares.nbytes -= size
@@ -62,7 +63,7 @@ class _Lease:
 
     def __del__(self) -> None:
         spares = getattr(self, "spares", None)  # unset if the allocation failed
-        if spares is None or (size := self.memory.size - 64) >= SPARE_BYTES // 4:
+        if spares is None or (size := self.memory.size - 64) >= LARGEST_SPARE:
             return
         if spares.nbytes + size > SPARE_BYTES:  # it holds sizes that earlier images needed
             spares.blocks.clear()

@@ -13,7 +13,7 @@ from gpuseg.backends.compiled.partition import Partition, link_pixels
 from gpuseg.backends.runtime import Buffer, dtype_of, struct
 
 BAND_BINS, BINS = 24, 16  # as in kernels/regions.cu
-PRICE, OFFER_PRICED, CHOOSE, ABSORB, SIGN, SIFT, OFFER_KEPT, FUSE, CLOSE = range(9)  # as in kernels/perceptual.cu
+PRICE, OFFER_PRICED, CHOOSE, ABSORB, SIFT, SIGN, OFFER_KEPT, FUSE, CLOSE = range(9)  # as in kernels/perceptual.cu
 ROUNDS_PER_LOOK = 4  # rounds between asking the device how much is left
 
 
@@ -121,16 +121,14 @@ class PerceptualGraph:
 
     def _take(self, *steps: int) -> None:
         for step in steps:
-            if step in (PRICE, SIGN):
+            if step in (PRICE, CHOOSE, SIFT, SIGN):
                 self._graph.on_teams("plain_step", self._batch.struct, self._regions, self._weights, step)
             else:
                 self._graph.on_teams("atomic_step", self._regions, step)
 
     def merge_round(self) -> None:
-        self._take(PRICE, OFFER_PRICED, CHOOSE, ABSORB)
-        with self._batch.runtime.beside(lambda: self._take(SIGN)):
-            self._take(SIFT)
-        with self._batch.runtime.beside(lambda: self._take(OFFER_KEPT)):
+        self._take(PRICE, OFFER_PRICED, CHOOSE, ABSORB, SIFT)
+        with self._batch.runtime.beside(lambda: self._take(SIGN, OFFER_KEPT)):
             self._take(FUSE)
         self._take(CLOSE)
         self._rounds += 1
