@@ -1,4 +1,4 @@
-"""Checks what the caller says of an image, and brings it to one form. No pixel is copied or read for that."""
+"""Checks what the caller says of an image, and brings it to one form."""
 
 import dataclasses
 import functools
@@ -147,15 +147,24 @@ def _settle_layout(shape: tuple[int, ...], axis: ChannelAxis, colorspace: str | 
     return axis, "gray" if channels == 1 else colorspace
 
 
+def evident_channel_axis(shape: tuple[int, ...], colorspace: str | None) -> ChannelAxis:
+    """The channel axis where the shape and the colour space leave no doubt, and otherwise "auto"."""
+    if len(shape) == 4:
+        return "auto"
+    if len(shape) == 2 or (colorspace == "gray" and shape[-1] not in (1, 3, 4)):
+        return None
+    return -1 if colorspace or shape[-1] in (1, 3) else "auto"
+
+
 def _default_axis(shape: tuple[int, ...], colorspace: str | None) -> int | None:
+    if (axis := evident_channel_axis(shape, colorspace)) != "auto":
+        return axis
     if len(shape) == 4:
         raise ValueError(
             f"the shape {shape} could be a stack of images or a volume with channels; "
             "use segment_batch for a stack, or name the volume's channel_axis"
         )
-    if len(shape) == 2 or (colorspace == "gray" and shape[-1] not in (1, 3, 4)):
-        return None
-    if colorspace is not None or shape[-1] in (1, 3, 4):
+    if shape[-1] == 4:  # the colour space is what is in doubt, and it has its own error
         return -1
     raise ValueError(
         f"the shape {shape} could be a volume or an image with bands; pass channel_axis=None for a volume, "

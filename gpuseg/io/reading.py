@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from gpuseg.inputs import evident_channel_axis
 from gpuseg.io.errors import Refused, decoding
 from gpuseg.io.photos import read_photo
 from gpuseg.io.pixels import check_header, mask_missing
@@ -108,7 +109,7 @@ def _read_npy(path: str | os.PathLike[str], colorspace: str | None, channel_axis
     if stored.dtype.kind not in "buif" or stored.ndim not in (2, 3, 4):
         raise Refused(f"it holds {stored.dtype} values of shape {stored.shape}, which is no image or volume")
     if channel_axis == "auto":
-        channel_axis = _evident_channel_axis(stored.shape, colorspace)
+        channel_axis = _default_axis(stored.shape, colorspace)
     elif channel_axis is not None and not -stored.ndim <= channel_axis < stored.ndim:
         raise Refused(f"channel_axis={channel_axis} is no axis of its shape {stored.shape}")
     stored = stored[..., None] if channel_axis is None else np.moveaxis(stored, channel_axis, -1)
@@ -119,16 +120,14 @@ def _read_npy(path: str | os.PathLike[str], colorspace: str | None, channel_axis
     return Raster(pixels, mask, colorspace or ("gray" if pixels.shape[-1] == 1 else None), channel_axis=-1)
 
 
-def _evident_channel_axis(shape: tuple[int, ...], colorspace: str | None) -> int | None:
+def _default_axis(shape: tuple[int, ...], colorspace: str | None) -> int | None:
+    if (axis := evident_channel_axis(shape, colorspace)) != "auto":
+        return axis
     if len(shape) == 4:
         raise Refused(
             f"its shape {shape} could be a stack of images or a volume with channels; "
             "save each image to a file, or give the volume's channel_axis=N"
         )
-    if len(shape) == 2 or (colorspace == "gray" and shape[-1] not in (1, 3, 4)):
-        return None
-    if colorspace or shape[-1] in (1, 3):
-        return -1
     raise Refused(
         f"its shape {shape} is ambiguous; give channel_axis=None for a grey volume, "
         'channel_axis=0 for channels first, colorspace="bands" for bands last, or colorspace="rgba"'
