@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuseg.tree import Hierarchy
+from gpuseg.tree import Hierarchy, chain_ends
 
 
 def joined_merges(tree: Hierarchy) -> np.ndarray:
@@ -31,11 +31,11 @@ class Dendrogram:
     def __init__(self, tree: Hierarchy) -> None:
         merges = joined_merges(tree)
         nodes = np.arange(tree.n_leaves, dtype=np.int32)
-        first, last = (_follow(np.concatenate([nodes, children]))[0] for children in merges.T)
+        first, last = (chain_ends(np.concatenate([nodes, children])) for children in merges.T)
         before_gap, after_gap = last[merges[:, 0]], first[merges[:, 1]]
         previous = nodes.copy()
         previous[after_gap] = before_gap
-        self.position = _follow(previous)[1]
+        self.position = _chain_lengths(previous)
         self.gaps = np.empty(len(merges), np.int32)
         self.gaps[self.position[before_gap]] = np.arange(len(merges))
         self.sizes = self.position[last[tree.n_leaves :]] - self.position[first[tree.n_leaves :]] + 1
@@ -54,10 +54,10 @@ class Dendrogram:
         return rows
 
 
-def _follow(links: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where each chain of links ends (at an entry that links to itself), and after how many steps."""
+def _chain_lengths(links: np.ndarray) -> np.ndarray:
+    """The steps from each entry to its `chain_ends`."""
     steps = (links != np.arange(len(links))).astype(np.int32)
     while not np.array_equal(further := links[links], links):
         steps += steps[links]
         links = further
-    return links, steps
+    return steps

@@ -14,7 +14,7 @@ from gpuseg.execution import Task
 from gpuseg.intake import ImageOptions
 from gpuseg.methods import selection
 from gpuseg.raster import Raster
-from gpuseg.tree import Hierarchy, check_merges
+from gpuseg.tree import Hierarchy, chain_ends, check_merges
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +128,4 @@ def _bytes_needed(raster: Raster) -> int:
 def _leaf_pairs(tree: Hierarchy) -> np.ndarray:
     """For each merge, a leaf from either side."""
     check_merges(tree.merges, tree.n_leaves)
-    below = np.concatenate([np.arange(tree.n_leaves), tree.merges[:, 0]])
-    while not np.array_equal(lower := below[below], below):
-        below = lower
-    return below[tree.merges]
+    return chain_ends(np.concatenate([np.arange(tree.n_leaves), tree.merges[:, 0]]))[tree.merges]

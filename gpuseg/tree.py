@@ -17,6 +17,13 @@ def check_merges(merges: np.ndarray, n_leaves: int) -> None:
         raise ValueError("the merges do not form a tree")
 
 
+def chain_ends(links: np.ndarray) -> np.ndarray:
+    """Where each chain of links ends, at an entry that links to itself."""
+    while not np.array_equal(further := links[links], links):
+        links = further
+    return links
+
+
 class Hierarchy:
     """All the levels of detail of one image. Build it once with `gpuseg.hierarchy`, and cut it often.
 
@@ -86,8 +93,7 @@ class Hierarchy:
             applied = int(merges_for_count(n_segments or self.n_auto, n, len(self.merges)))
         top = np.arange(n + applied)
         top[self.merges[:applied]] = np.arange(n, n + applied)[:, None]
-        while not np.array_equal(higher := top[top], top):
-            top = higher
+        top = chain_ends(top)
         first_leaf = np.full(n + applied, n)
         np.minimum.at(first_leaf, top[:n], np.arange(n))
         first_leaf = first_leaf[top[:n]]
