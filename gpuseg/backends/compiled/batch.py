@@ -86,6 +86,12 @@ class Batch:
         self.on_tiles("find_crisp", self.levels, self.faces, crisp)
         return crisp
 
+    @functools.cached_property
+    def crisp_counts(self) -> np.ndarray:
+        counts = self.runtime.filled("int", 3 * self.count)
+        self.on_tiles("count_crisp", self.crisp, counts)
+        return self.runtime.download(counts).reshape(-1, 3)
+
     def expose(self, images: Sequence[Any]) -> Buffer:
         """The `Source` of each array, which is None or has the images' dimensions and perhaps bands."""
         places, keep_alive = self.runtime.expose([image for image in images if image is not None])

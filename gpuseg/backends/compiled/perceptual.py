@@ -69,9 +69,7 @@ def basins(cues: Cues) -> Partition:
 
 
 def count_crisp(batch: Batch) -> np.ndarray:
-    counts = batch.runtime.filled("int", 3 * batch.count)
-    batch.on_tiles("count_crisp", batch.crisp, counts)
-    return batch.runtime.download(counts).reshape(-1, 3)
+    return batch.crisp_counts
 
 
 def _flag_solid(leaves: Partition, flags: Buffer) -> Buffer:

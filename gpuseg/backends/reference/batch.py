@@ -11,6 +11,7 @@ from gpuseg.backends.reference.maths import lab_of
 from gpuseg.raster import Raster
 
 Window = tuple[slice, ...]
+VISIBLE_STEP = 640  # as in kernels/basins.cu
 
 
 class Batch:
@@ -68,6 +69,20 @@ class Batch:
     @property
     def unit(self) -> float:
         return self._mappings[1].unit
+
+    @functools.cached_property
+    def likeness(self) -> tuple[np.ndarray, ...]:
+        """For each face, whether the neighbour is usable and whether it is equal; then the crisp and soft pixels."""
+        faces = list(self.neighbours(later_too=True))
+        usable, equal = np.zeros((2, len(faces), *self.shape), bool)
+        soft = np.zeros(self.shape, bool)
+        for face, (_, own, theirs) in enumerate(faces):
+            pair = self.levels[:, *own], self.levels[:, *theirs]
+            step = (np.maximum(*pair) - np.minimum(*pair)).max(axis=0)
+            usable[face][own] = self.valid[own] & self.valid[theirs]
+            equal[face][own] = usable[face][own] & (step == 0)
+            soft[own] |= usable[face][own] & (step > 0) & (step <= VISIBLE_STEP)
+        return usable, equal, equal.any(axis=0) & ~soft, soft
 
     def _read_levels(self, mapping: scaling.Mapping) -> np.ndarray:
         levels = np.empty(self.values.shape, np.uint16)

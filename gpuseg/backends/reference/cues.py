@@ -11,7 +11,6 @@ from gpuseg.backends.reference.partition import Partition
 
 CUE_STEPS = 256
 GRADIENT_FLOOR = 1e-12
-VISIBLE_STEP = 640
 
 
 @dataclass
@@ -117,27 +116,12 @@ def pixel_cues(batch: Batch, weights: dict[str, float]) -> Cues:
     return Cues(batch, gradient, (CUE_STEPS * np.stack(parts)).astype(np.int32).sum(axis=0), energies, places)
 
 
-def _compare_neighbours(batch: Batch) -> tuple[np.ndarray, ...]:
-    """For each face, whether the neighbour is usable and whether it is equal; then the crisp and soft pixels."""
-    levels, faces = batch.levels, list(batch.neighbours(later_too=True))
-    usable, equal = np.zeros((2, len(faces), *batch.shape), bool)
-    soft = np.zeros(batch.shape, bool)
-    for face, (_, own, theirs) in enumerate(faces):
-        step = (np.maximum(levels[:, *own], levels[:, *theirs]) - np.minimum(levels[:, *own], levels[:, *theirs])).max(
-            axis=0
-        )
-        usable[face][own] = batch.valid[own] & batch.valid[theirs]
-        equal[face][own] = usable[face][own] & (step == 0)
-        soft[own] |= usable[face][own] & (step > 0) & (step <= VISIBLE_STEP)
-    return usable, equal, equal.any(axis=0) & ~soft, soft
-
-
 def count_crisp(batch: Batch) -> np.ndarray:
-    return np.array([[np.count_nonzero(pixels) for pixels in (batch.valid, *_compare_neighbours(batch)[2:])]])
+    return np.array([[np.count_nonzero(pixels) for pixels in (batch.valid, *batch.likeness[2:])]])
 
 
 def _flag_solid(leaves: Partition) -> np.ndarray:
-    _, equal, crisp, _ = _compare_neighbours(leaves.batch)
+    _, equal, crisp, _ = leaves.batch.likeness
     return leaves.totals(crisp & ((equal | equal[::-1]).sum(axis=0) > 2)) > 0
 
 
@@ -155,7 +139,7 @@ def without_shreds(forest: Forest, images: np.ndarray) -> Forest:
 
 def basins(cues: Cues) -> Partition:
     batch = cues.batch
-    usable, equal, crisp, _ = _compare_neighbours(batch)
+    usable, equal, crisp, _ = batch.likeness
     links, on_plateau = [], np.zeros(batch.shape, bool)
     lowest, downhill = np.full(batch.shape, np.inf, np.float32), batch.indices.copy()
     for face, (_, own, theirs) in enumerate(batch.neighbours(later_too=True)):
