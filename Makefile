@@ -23,6 +23,7 @@ lint: $(VENV)/test.installed
 	$(BIN)/lint-imports --no-cache
 
 bench: $(VENV)/test.installed
+	$(BIN)/python -m gpuseg benchmark
 	$(BIN)/python -m benchmarks.throughput
 
 # Installs nothing, so that it also runs on a machine with no network.

@@ -1,7 +1,8 @@
-"""Checks the `cuda` backend on this machine's GPU, in under 8 minutes: python -m benchmarks.gpu_check
+"""Checks the `cuda` backend on this machine's GPU, in under 10 minutes: python -m benchmarks.gpu_check [FOLDER]
 
-It runs the `gpu` tests, compute-sanitizer where there is one, and the throughput benchmark. It needs no
-installation and no network, but does need CuPy, SciPy, scikit-image, pytest, Hypothesis and a C++ compiler.
+It runs `gpuseg benchmark`, on the folder's photos if one is named, then the `gpu` tests and compute-sanitizer where
+there is one. It needs no installation and no network, but does need gpuseg's dependencies, CuPy, pytest, Hypothesis
+and a C++ compiler.
 """
 
 import os
@@ -18,14 +19,16 @@ from pathlib import Path
 import psutil
 
 ROOT = Path(__file__).parents[1]
-START_SECONDS, CHECK_SECONDS, BENCHMARK_SECONDS = 60, 250, 160
+BUILD_SECONDS, BENCHMARK_SECONDS, CHECK_SECONDS = 180, 130, 280
 # initcheck would object to the reads past a row's end, whose values the kernels discard.
 SANITIZER_TOOLS = ("memcheck", "racecheck", "synccheck")
 
-START = """
-from gpuseg import backends
+# It builds one backend's kernels for every method. On a GPU that includes the self-check and the tuning.
+BUILD = """
+import sys
+from gpuseg import methods, startup
 try:
-    print([backends.resolve(name).detail for name in ("cuda", "cpu")][0])
+    print({startup.resolve(sys.argv[1], method).detail for method in methods.BY_NAME}.pop())
 except RuntimeError as error:
     raise SystemExit(error)
 """
@@ -53,10 +56,11 @@ class Outcome:
         return self.output.strip().rpartition("\n")[2].strip("= ")
 
 
-def run(step: str, command: list[str], limit: float) -> Outcome:
+def run(step: str, command: list[str], limit: float, is_shown: bool = False) -> Outcome:
+    """A step that is shown prints as it goes, so that a time-out loses none of its figures."""
     began = time.monotonic()
     with tempfile.TemporaryFile("w+", errors="replace") as log:
-        process = psutil.Popen(command, cwd=ROOT, stdout=log, stderr=subprocess.STDOUT)
+        process = psutil.Popen(command, cwd=ROOT, stdout=None if is_shown else log, stderr=subprocess.STDOUT)
         try:
             failed, note = process.wait(limit), ""
         except psutil.TimeoutExpired:
@@ -87,28 +91,33 @@ def run_sanitizer(tool: str) -> Outcome:
     return outcome
 
 
-def check() -> list[Outcome]:
-    start = run("start", [sys.executable, "-c", START], START_SECONDS)  # which fills both kernel caches
-    if start.verdict != "passed":
-        sys.exit(f"This check needs an NVIDIA GPU and a C++ compiler, and {start.output.strip()}")
-    print(f"Checking {start.last_line}; this takes some minutes.", flush=True)
+def build(backend: str) -> Outcome:
+    return run(f"{backend} build", [sys.executable, "-c", BUILD, backend], BUILD_SECONDS)
+
+
+def check(folder: list[str]) -> list[Outcome]:
     with ThreadPoolExecutor(1 + len(SANITIZER_TOOLS)) as threads:
+        builds = list(threads.map(build, ("cuda", "cpu")))
+        if any(each.verdict != "passed" for each in builds):
+            return builds
+        print(f"Checking {builds[0].last_line}; this takes some minutes.\n", flush=True)
+        # It goes first, and alone, since the other steps would slow it.
+        command = [sys.executable, "-m", "gpuseg", "benchmark", "--backend", "cuda", *map(os.path.abspath, folder)]
+        benchmark = run("benchmark", command, BENCHMARK_SECONDS, is_shown=True)
         running = [threads.submit(run_tests), *(threads.submit(run_sanitizer, t) for t in SANITIZER_TOOLS)]
-    benchmark = [sys.executable, "-m", "benchmarks.throughput", "--backends", "cuda"]
-    return [start, *(each.result() for each in running), run("throughput", benchmark, BENCHMARK_SECONDS)]
+    return [*builds, benchmark, *(each.result() for each in running)]
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as cache:
         os.environ.setdefault("GPUSEG_CACHE_DIR", cache)
-        outcomes = check()
+        outcomes = check(sys.argv[1:2])
     for outcome in outcomes:
-        if outcome.verdict == "FAILED" or outcome.step == "throughput":
+        if outcome.verdict == "FAILED":
             print(f"\n--- {outcome.step}\n{outcome.output.strip()}")
     print(f"\n{'step':<12}{'result':<9}{'seconds':>7}")
     for outcome in outcomes:
-        detail = "" if (outcome.step, outcome.verdict) == ("throughput", "passed") else outcome.last_line[:80]
-        print(f"{outcome.step:<12}{outcome.verdict:<9}{outcome.seconds:>7.0f}  {detail}")
+        print(f"{outcome.step:<12}{outcome.verdict:<9}{outcome.seconds:>7.0f}  {outcome.last_line[:80]}")
     sys.exit(any(outcome.verdict == "FAILED" for outcome in outcomes))
 
 

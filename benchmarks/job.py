@@ -21,22 +21,12 @@ import psutil
 from PIL import Image
 
 import gpuseg
+from gpuseg.benchmark.measures import jpeg_folder, run_job
+from gpuseg.benchmark.photos import load_photos
 from gpuseg.io import read
-from gpuseg.jobs import segment_files
 from gpuseg.jobs.products import Place, Product
 from gpuseg.jobs.segmenting import Segmenting
 from gpuseg.system.threads import thread_count
-
-
-def sample_photos(folder: Path) -> list[Path]:
-    """scikit-image's photos as JPEGs of the BSDS size."""
-    from skimage import data
-
-    paths = []
-    for photo in (data.astronaut, data.chelsea, data.coffee, data.rocket):
-        paths.append(folder / f"{photo.__name__}.jpg")
-        Image.fromarray(photo()).resize((481, 321)).save(paths[-1], quality=95)
-    return paths
 
 
 def collection(folder: Path, photos: list[Path], count: int) -> Path:
@@ -53,11 +43,6 @@ def timed(work: Callable[[], object]) -> tuple[float, float]:
     return time.perf_counter() - clock, sum(os.times()[:4]) - processor
 
 
-def job(folder: Path, scratch: Path, backend: str) -> None:
-    if segment_files(folder, tempfile.mkdtemp(dir=scratch), backend=backend).failed:
-        raise RuntimeError(f"the job on {folder} failed")
-
-
 def compare_rates(scratch: Path, photos: list[Path], backend: str, count: int, repeats: int = 3) -> None:
     folder = collection(scratch / "rate", photos, count)
     images = [read(path) for path in sorted(folder.iterdir())]
@@ -65,7 +50,7 @@ def compare_rates(scratch: Path, photos: list[Path], backend: str, count: int, r
     in_memory, from_files = [], []
     for _ in range(repeats):  # in turns, so that both meet the same load on the machine
         in_memory.append(timed(lambda: deque(gpuseg.segment_stream(images, backend=backend), maxlen=0)))
-        from_files.append(timed(lambda: job(folder, scratch, backend)))
+        from_files.append(timed(lambda: run_job(folder, backend=backend)))
     for name, runs in (("in memory", in_memory), ("JPEG to label file", from_files)):
         clock, processor = min(runs)
         print(f"{name:<22}{count / clock:7.1f} images a second, {1e3 * processor / count:5.2f} ms of CPU each")
@@ -89,7 +74,7 @@ def files_alone(scratch: Path, photos: list[Path], backend: str, count: int, rep
             mock.patch.object(Segmenting, "compute", compute),
             mock.patch.dict(os.environ, GPUSEG_THREADS=str(threads)),
         ):
-            clock, processor = min(timed(lambda: job(folder, scratch, backend)) for _ in range(repeats))
+            clock, processor = min(timed(lambda: run_job(folder, backend=backend)) for _ in range(repeats))
         print(f"{name:<22}{count / clock:7.1f} images a second, {1e3 * processor / count:5.2f} ms of CPU each")
 
     for threads in sorted({min(2**power, thread_count()) for power in range(8)}):
@@ -143,9 +128,8 @@ def main() -> None:
     print(f"{arguments.backend} backend, {thread_count()} cores")
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        photos = sorted(arguments.photos.glob("*.jpg")) if arguments.photos else sample_photos(scratch)
-        if not photos:
-            parser.error(f"{arguments.photos} holds no .jpg files")
+        photos = sorted(arguments.photos.glob("*.jpg")) if arguments.photos else None
+        photos = photos or sorted(jpeg_folder(scratch / "samples", load_photos(None, 5), 5).iterdir())
         compare_rates(scratch, photos, arguments.backend, arguments.rate_files)
         files_alone(scratch, photos, arguments.backend, arguments.rate_files)
         one_photo(scratch, photos[0], arguments.backend)

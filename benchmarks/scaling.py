@@ -19,13 +19,15 @@ import gpuseg
 from benchmarks import timing
 from benchmarks.throughput import METHODS
 from gpuseg.backends import cpu
+from gpuseg.benchmark.measures import best_seconds
+from gpuseg.benchmark.photos import load_photos, mosaic
 
 segment = partial(gpuseg.segment, backend="cpu")
 
 
 def seconds_per_pixel(images: dict[Any, list[np.ndarray]], repeats: int, **options: Any) -> dict[Any, float]:
     runs = {name: lambda group=group: [segment(image, **options) for image in group] for name, group in images.items()}
-    best = timing.best_seconds(runs, repeats)
+    best = best_seconds(runs, repeats)
     return {name: best[name] / sum(image[..., 0].size for image in group) for name, group in images.items()}
 
 
@@ -33,12 +35,12 @@ def small(photos: list[np.ndarray]) -> None:
     crops = [photo[row::8, row::8][:32, :32].copy() for photo in photos for row in range(8)]
     runs = {"alone": lambda: [segment(crop) for crop in crops]}
     runs["in a batch"] = partial(gpuseg.segment_batch, crops, backend="cpu")
-    seconds = timing.best_seconds(runs, 8)
+    seconds = best_seconds(runs, 8)
     timing.print_table(["32 × 32", "ms an image"], [[name, f"{1e3 * seconds[name] / len(crops):.2f}"] for name in runs])
 
 
 def sizes(photos: list[np.ndarray]) -> None:
-    images = {"0.15": photos, "2.4": [timing.mosaic(photos, 2.4e6)], "24": [timing.mosaic(photos, 24e6)]}
+    images = {"0.15": photos, "2.4": [mosaic(photos, 2.4e6)], "24": [mosaic(photos, 24e6)]}
     seconds = seconds_per_pixel(images, 2)
     rows = [
         [
@@ -64,7 +66,7 @@ def seconds_on_one_core(image: np.ndarray) -> Counter[str]:
 
     timing.use_cores(2)
     with mock.patch.object(cpu.CpuRuntime, "_run", timed):
-        whole = timing.best_seconds({"": partial(segment, image)}, 1)[""]
+        whole = best_seconds({"": partial(segment, image)}, 1)[""]
     seconds["Python and sorting"] = whole - sum(seconds.values())  # type: ignore[assignment]
     del seconds["shared"]
     return seconds
@@ -75,12 +77,12 @@ def cores(photos: list[np.ndarray]) -> None:
         f"a batch, {method}": partial(gpuseg.segment_batch, photos, backend="cpu", **options)
         for method, options in METHODS.items()
     }
-    large = timing.mosaic(photos, 24e6)
+    large = mosaic(photos, 24e6)
     jobs["one image of 24 megapixels"] = partial(segment, large)
     rows = []
     for name, job in jobs.items():
         runs = {count: lambda job=job, count=count: (timing.use_cores(count), job()) for count in (1, 2)}
-        seconds = timing.best_seconds(runs, 3)
+        seconds = best_seconds(runs, 3)
         rows.append([name, f"{seconds[1] / seconds[2]:.2f}×"])
     timing.print_table(["job", "two cores against one"], rows)
     shares = [[name, f"{spent / seconds[1]:.1%}"] for name, spent in seconds_on_one_core(large).most_common(3)]
@@ -123,7 +125,7 @@ def main() -> None:
     args = parser.parse_args()
     if unknown := set(args.parts) - set(parts):
         parser.error(f"there is no part {unknown.pop()!r}")
-    photos = timing.load_photos(args.photos, 20)
+    photos = load_photos(args.photos, 20)
     for name in args.parts or parts:
         timing.use_cores(1)
         parts[name](photos)

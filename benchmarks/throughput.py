@@ -1,11 +1,11 @@
-"""Each backend's speed beside the peers that are installed, on the same photos in one run, with the time per stage.
+"""Every method on one core beside the peers that are installed, and the time per stage. It adds to `gpuseg benchmark`.
 
 python -m benchmarks.throughput [--photos FOLDER] [--backends cuda cpu numpy]
 """
 
 import argparse
 import importlib.util
-import re
+import itertools
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -19,9 +19,11 @@ from skimage import segmentation
 
 import gpuseg
 from benchmarks import timing
-from gpuseg import backends
+from gpuseg import startup
 from gpuseg.backends.runtime import source
 from gpuseg.backends.runtime.launcher import Runtime
+from gpuseg.benchmark.measures import best_seconds, felzenszwalb
+from gpuseg.benchmark.photos import load_photos, of_one_shape
 
 # With no cut named, a method chooses its own level of detail.
 METHODS: dict[str, dict[str, Any]] = {
@@ -32,10 +34,6 @@ METHODS: dict[str, dict[str, Any]] = {
     "superpixels": {"method": "superpixels", "n_segments": 400},
 }
 GPU_BATCH = 256
-
-
-def felzenszwalb(image: np.ndarray) -> Any:
-    return segmentation.felzenszwalb(image, 500, 0.8, 500)
 
 
 def opencv_graph(image: np.ndarray) -> Any:
@@ -72,12 +70,11 @@ def one_core_rows(photos: list[np.ndarray], names: list[str], repeats: int) -> I
     for segment in contenders.values():
         segment(photos[0])
     each_photo = [
-        timing.best_seconds({name: partial(run, photo) for name, run in contenders.items()}, repeats)
-        for photo in photos
+        best_seconds({name: partial(run, photo) for name, run in contenders.items()}, repeats) for photo in photos
     ]
     seconds = {name: np.mean([best[name] for best in each_photo]) for name in contenders}
     # Above, each call follows another tool's and finds the caches cold. A batch's calls follow each other.
-    in_a_row = timing.best_seconds(
+    in_a_row = best_seconds(
         {name: lambda run=run: [run(photo) for photo in photos] for name, run in contenders.items()}, repeats
     )
     for name, segment in contenders.items():
@@ -92,11 +89,6 @@ def one_core_rows(photos: list[np.ndarray], names: list[str], repeats: int) -> I
 
 def stage_milliseconds(run: Callable[[], Any], wait: Callable[[], Any], photos: int) -> str:
     """The time in each file of kernels, for one photo. It waits for the device after every launch."""
-    files = {
-        name: Path(file).stem
-        for file, text in source.files().items()
-        for name in re.findall(r"KERNEL\(\d+\)\s+void\s+(\w+)", text)
-    }
     seconds: Counter[str] = Counter()
     launch = Runtime.launch
 
@@ -104,71 +96,44 @@ def stage_milliseconds(run: Callable[[], Any], wait: Callable[[], Any], photos: 
         start = time.perf_counter()
         launch(runtime, name, *arguments)
         wait()
-        seconds[files[name]] += time.perf_counter() - start  # type: ignore[assignment]
+        seconds[Path(source.file_of(name)).stem] += time.perf_counter() - start  # type: ignore[assignment]
 
     with mock.patch.object(Runtime, "launch", timed):
         run()
     return ", ".join(f"{stage} {1e3 * spent / photos:.3g}" for stage, spent in seconds.most_common(9))
 
 
-def report_gpu(photos: list[np.ndarray], repeats: int) -> None:
-    import cupy
+def report_stages(photos: list[np.ndarray], backend: str) -> None:
+    images, wait = photos, lambda: None
+    if backend == "cuda":
+        import cupy
 
-    wait, pool = cupy.cuda.Device().synchronize, cupy.get_default_memory_pool()
-    upright = [photo if photo.shape == photos[0].shape else photo.transpose(1, 0, 2) for photo in photos]
-    on_host = np.stack([upright[index % len(upright)] for index in range(GPU_BATCH)])
-    inputs = {"device": cupy.asarray(on_host), "host": on_host, "one": cupy.asarray(on_host[:1])}
-    inputs["tiny"] = cupy.asarray(on_host[:, :8, :8].copy())  # whose time is nearly all the host's
-    inputs["large"] = cupy.asarray(timing.mosaic(photos, 24e6)[None])
-    peer = timing.best_seconds({"": partial(felzenszwalb, photos[0])}, repeats)[""]
-    rows, stages = [], []
+        images = cupy.asarray(np.stack(list(itertools.islice(itertools.cycle(of_one_shape(photos)), GPU_BATCH))))
+        wait = lambda: cupy.cuda.get_current_stream().synchronize()  # noqa: E731
+    rows = []
     for method, options in METHODS.items():
-        segment = partial(gpuseg.segment_batch, backend="cuda", **options)
-        runs = {
-            name: lambda images=images, segment=segment: (segment(images), wait()) for name, images in inputs.items()
-        }
-        pool.free_all_blocks()
-        before = pool.total_bytes()
-        runs["device"]()
-        peak = (pool.total_bytes() - before) / on_host[..., 0].size
-        seconds = timing.best_seconds(runs, repeats + 1)
-        rates = [f"{GPU_BATCH / seconds[name]:,.0f}" for name in ("device", "host")]
-        times = [f"{1e3 * seconds[name]:.1f}" for name in ("one", "large", "tiny")]
-        rows.append([method, *rates, f"{peer * GPU_BATCH / seconds['device']:,.0f}×", *times, f"{peak:.0f}"])
-        stages.append([method, stage_milliseconds(runs["device"], wait, GPU_BATCH)])
-    timing.print_table(["cuda", "ms a photo in the slowest stages"], stages)
-    head = [
-        "photos/s on device",
-        "from host",
-        "against felzenszwalb",
-        "one photo, ms",
-        "24 MP, ms",
-        f"{GPU_BATCH} of 8 × 8, ms",
-        "bytes a pixel",
-    ]
-    timing.print_table([backends.resolve("cuda").detail, *head], rows)
+        run = partial(gpuseg.segment_batch, list(images), backend=backend, **options)
+        run()  # which may compile
+        rows.append([method, stage_milliseconds(run, wait, len(images))])
+    timing.print_table([backend, "ms a photo in the slowest stages"], rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--photos", type=Path, help="a folder of JPEGs; by default scikit-image's photos")
-    parser.add_argument("--backends", nargs="+", choices=backends.NAMES, help="by default cpu, and cuda if it works")
+    parser.add_argument("--backends", nargs="+", choices=startup.NAMES, help="by default cpu, and cuda if it works")
     parser.add_argument("--count", type=int, default=10, help="of photos")
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
-    names = args.backends or [name for name, (works, _) in backends.report().items() if works and name != "numpy"]
-    photos = timing.load_photos(args.photos, args.count)
+    names = args.backends or [name for name, (works, _) in startup.report().items() if works and name != "numpy"]
+    photos = load_photos(args.photos, args.count)
 
     timing.use_cores(1)
     if on_host := [name for name in names if name != "cuda"]:
         head = ["one core", "ms a photo", "against felzenszwalb", "the same, photos in a row", "peak bytes a pixel"]
         timing.print_table(head, list(one_core_rows(photos, on_host, args.repeats)))
-    if "cpu" in names:
-        runs = {m: partial(gpuseg.segment_batch, photos, backend="cpu", **o) for m, o in METHODS.items()}
-        stages = [[method, stage_milliseconds(run, lambda: None, len(photos))] for method, run in runs.items()]
-        timing.print_table(["cpu", "ms a photo in the slowest stages"], stages)
-    if "cuda" in names:
-        report_gpu(photos, args.repeats)
+    for name in sorted({"cpu", "cuda"}.intersection(names)):
+        report_stages(photos, name)
 
 
 if __name__ == "__main__":

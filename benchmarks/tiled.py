@@ -22,6 +22,7 @@ from skimage import data as samples
 
 import gpuseg
 from benchmarks import timing
+from gpuseg.benchmark.photos import load_photos
 
 WHOLE_SIDE = 4900  # 24 megapixels
 #: Each input's name, side and bands.
@@ -43,7 +44,7 @@ def patchwork(patches: Sequence[np.ndarray], rows: range, width: int) -> np.ndar
 
 def made_image(rows: range, width: int, bands: int) -> np.ndarray:
     """Photos, or for more bands mixtures of their colours, with a sensor's noise."""
-    pixels = patchwork(timing.load_photos(None, 5), rows, width)
+    pixels = patchwork(load_photos(None, 5), rows, width)
     if bands == 3:
         return pixels
     mixing = np.random.default_rng(0).dirichlet([0.5] * 3, bands).T.astype(np.float32)

@@ -1,63 +1,18 @@
-"""What the speed benchmarks share: photos, clocks, peak memory and tables."""
+"""What the speed benchmarks share beyond `gpuseg.benchmark`: cores, peak memory and tables."""
 
 import multiprocessing
 import os
 import re
-import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
-from skimage import data
-
-PHOTO_SHAPE = (321, 481)
-
-
-def load_photos(folder: Path | None, count: int) -> list[np.ndarray]:
-    """Evenly chosen JPEGs of a folder, or else scikit-image's photos at the size of BSDS500's."""
-    if folder is None:
-        samples = [
-            data.astronaut(),
-            data.coffee(),
-            data.chelsea(),
-            data.rocket(),
-            data.immunohistochemistry(),
-        ]
-        photos = [np.array(Image.fromarray(sample).resize(PHOTO_SHAPE[::-1])) for sample in samples]
-        return [np.roll(photos[index % len(photos)], index, axis=1) for index in range(count)]
-    paths = sorted(folder.glob("*.jpg"))
-    if not paths:
-        raise SystemExit(f"{folder} holds no .jpg files")
-    return [np.array(Image.open(paths[index * len(paths) // count]).convert("RGB")) for index in range(count)]
-
-
-def mosaic(photos: Sequence[np.ndarray], pixels: float) -> np.ndarray:
-    """A large image with as much detail for each pixel as the photos have."""
-    tiles = [photo if photo.shape[0] < photo.shape[1] else photo.transpose(1, 0, 2) for photo in photos]
-    tiles = [tile for tile in tiles if tile.shape == tiles[0].shape]
-    across = max(round((pixels / tiles[0][..., 0].size) ** 0.5), 1)
-    down = max(round(pixels / tiles[0][..., 0].size / across), 1)
-    return np.vstack(
-        [np.hstack([tiles[(row * across + i) % len(tiles)] for i in range(across)]) for row in range(down)]
-    )
 
 
 def use_cores(count: int) -> None:
     os.environ["GPUSEG_THREADS"] = str(count)
-
-
-def best_seconds(contenders: Mapping[Any, Callable[[], Any]], repeats: int) -> dict[Any, float]:
-    """Each one's shortest time. They take turns, so that a busy spell does not fall on one alone."""
-    best = dict.fromkeys(contenders, float("inf"))
-    for _ in range(repeats):
-        for name, run in contenders.items():
-            start = time.perf_counter()
-            run()
-            best[name] = min(best[name], time.perf_counter() - start)
-    return best
 
 
 def _status_bytes(field: str) -> int:

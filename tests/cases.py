@@ -6,7 +6,7 @@ import numpy as np
 from skimage import data, draw
 
 import gpuseg
-from gpuseg import Raster, backends
+from gpuseg import Raster, startup
 from gpuseg.image import validation
 
 METHODS = ["perceptual", "hmnn", "pseg"]
@@ -180,7 +180,7 @@ def assert_hub_equals_reference(stride, backend):
     joins = [np.array([[0, leaf] for leaf in range(1, 577)])]
 
     def merits(name):
-        chosen = backends.resolve(name)
+        chosen = startup.resolve(name)
         with chosen.load([raster], chosen.current_device()) as batch:
             forest = chosen.ops.forest_of(chosen.ops.given_leaves(batch), joins)
             return chosen.ops.cut_sampler(forest, 4).merits(np.array([[0], [3], [570], [576]]), np.array([stride]))

@@ -14,7 +14,7 @@ import pytest
 from skimage import data
 
 import gpuseg
-from gpuseg import backends
+from gpuseg import startup
 from gpuseg.backends import cpu, extras
 from gpuseg.batching import execution
 from tests import cases
@@ -175,24 +175,24 @@ os.wait()
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_leaves_the_gpu_alone_and_waits_for_no_thread_of_its_parent():
     code = """
-import os, signal, threading, numpy, gpuseg
-from gpuseg import backends
+import os, signal, threading, types, numpy, gpuseg
+from gpuseg import startup
 from gpuseg.batching.turns import turn
 
-backends._has_nvidia_driver = lambda: True
-backends._opened["cuda"] = backends._opened["auto"] = object()
+startup.choice._has_nvidia_driver = lambda: True
+startup.choice._opened["cuda"] = startup.choice._opened["auto"] = types.SimpleNamespace(name="cuda")
 held = threading.Event()
 def hold():
-    with backends._lock, turn(alone=True):
+    with startup.choice._lock, turn(alone=True):
         held.set()
         threading.Event().wait()
 threading.Thread(target=hold, daemon=True).start()
 held.wait()
 if os.fork() == 0:
     signal.alarm(100)
-    print(backends.resolve("auto").name, gpuseg.segment(numpy.eye(3), backend="auto").shape, flush=True)
+    print(startup.resolve("auto").name, gpuseg.segment(numpy.eye(3), backend="auto").shape, flush=True)
     try:
-        backends.resolve("cuda")
+        startup.resolve("cuda")
     except RuntimeError as error:
         print(error, flush=True)
     os._exit(0)
@@ -220,15 +220,15 @@ def test_the_extra_suits_both_the_driver_and_the_oldest_card(tmp_path, monkeypat
     program.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setitem(sys.modules, "cupy", None)
-    monkeypatch.setattr(backends, "_opened", {})
+    monkeypatch.setattr(startup.choice, "_opened", {})
     assert subprocess.check_output([sys.executable, "-I", extras.__file__], text=True).strip() == extra
     with pytest.raises(RuntimeError, match=advice):
-        backends.resolve("cuda")
+        startup.resolve("cuda")
 
 
 @pytest.fixture
 def no_compiler_or_cupy(monkeypatch):
-    monkeypatch.setattr(backends, "_opened", {})
+    monkeypatch.setattr(startup.choice, "_opened", {})
     monkeypatch.setattr(cpu, "_library", cpu._library.__wrapped__)
     monkeypatch.setitem(sys.modules, "cupy", None)
     monkeypatch.setenv("CXX", "no-such-compiler")
@@ -236,22 +236,22 @@ def no_compiler_or_cupy(monkeypatch):
 
 
 def test_auto_warns_once_with_each_cause_and_a_named_backend_never_falls_back(no_compiler_or_cupy, monkeypatch):
-    monkeypatch.setattr(backends, "_has_nvidia_driver", lambda: True)
+    monkeypatch.setattr(startup.choice, "_has_nvidia_driver", lambda: True)
     with pytest.warns(RuntimeWarning, match="numpy backend.*cuda13 extra.*no C.. compiler") as caught:
-        assert [backends.resolve().name for _ in range(2)] == ["numpy"] * 2
+        assert [startup.resolve().name for _ in range(2)] == ["numpy"] * 2
     assert len(caught) == 1
     for name, cause in (("cuda", "CuPy"), ("cpu", "install g")):
         with pytest.raises(RuntimeError, match=cause):
             gpuseg.segment(STACK[0], backend=name)
-    assert [works for works, _ in backends.report().values()] == [False, False, True]
+    assert [works for works, _ in startup.report().values()] == [False, False, True]
 
 
 def test_the_environment_sets_the_default_backend(monkeypatch):
     monkeypatch.setenv("GPUSEG_BACKEND", "numpy")
-    assert (backends.resolve().name, backends.resolve("cpu").name) == ("numpy", "cpu")
+    assert (startup.resolve().name, startup.resolve("cpu").name) == ("numpy", "cpu")
     monkeypatch.setenv("GPUSEG_BACKEND", "gpu")
     with pytest.raises(ValueError, match='GPUSEG_BACKEND must be "auto", "cuda"'):
-        backends.resolve()
+        startup.resolve()
 
 
 def modules_with_examples():

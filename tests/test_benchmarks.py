@@ -1,12 +1,15 @@
 """The speed benchmarks and the fit run from end to end. No time is asserted."""
 
+import json
 import sys
-from types import SimpleNamespace
 
 import pytest
 
 from benchmarks import fit, phantoms, scaling, throughput, timing
 from gpuseg import metrics
+from gpuseg.backends import compiled
+from gpuseg.benchmark import measures, photos
+from gpuseg.cli.benchmark import benchmark
 from gpuseg.methods.perceptual.tuning import BAND_SCENE
 from tests import cases, emulator
 
@@ -14,10 +17,10 @@ from tests import cases, emulator
 @pytest.fixture(autouse=True)
 def small_photos(monkeypatch):
     monkeypatch.setenv("GPUSEG_THREADS", "1")
-    monkeypatch.setattr(timing, "PHOTO_SHAPE", (20, 30))
+    monkeypatch.setattr(photos, "PHOTO_SHAPE", (20, 30))
     monkeypatch.setattr(timing, "peak_bytes_per_pixel", lambda *_: "")
-    mosaic = timing.mosaic
-    monkeypatch.setattr(timing, "mosaic", lambda photos, pixels: mosaic(photos, pixels / 10_000))
+    monkeypatch.setattr(scaling, "mosaic", lambda tiles, pixels: photos.mosaic(tiles, pixels / 10_000))
+    monkeypatch.setattr(measures, "ROW_SECONDS", 0.001)
 
 
 def first_cells(capsys):
@@ -32,15 +35,34 @@ def test_throughput_has_a_row_for_each_peer_method_and_backend(monkeypatch, caps
 
 
 @emulator.needs_gcc
-def test_the_gpu_report_runs_on_the_emulator(monkeypatch, capsys):
-    cupy = emulator.cupy
-    pool = SimpleNamespace(total_bytes=lambda: 0, free_all_blocks=lambda: None)
-    monkeypatch.setattr(cupy, "get_default_memory_pool", lambda: pool)
-    monkeypatch.setattr(cupy.Device, "synchronize", lambda _: cupy.get_current_stream().synchronize(), raising=False)
+def test_the_gpu_reports_run_on_the_emulator(monkeypatch, capsys):
     monkeypatch.setattr(throughput, "GPU_BATCH", 2)
     with emulator.emulated():
-        throughput.report_gpu(timing.load_photos(None, 2), 1)
-    assert [cell for cell in first_cells(capsys) if cell in cases.METHODS] == 2 * cases.METHODS
+        throughput.report_stages(photos.load_photos(None, 2), "cuda")
+        assert [cell for cell in first_cells(capsys) if cell in cases.METHODS] == cases.METHODS
+        benchmark(backend="cuda")
+    printed = capsys.readouterr().out
+    assert all(words in printed for words in ("Emulator", "equal the reference", "2 on the device", "2 JPEG files"))
+
+
+def test_the_command_gives_json_for_a_folder_of_mixed_files(tmp_path, capsys):
+    folder = measures.jpeg_folder(tmp_path / "photos", [cases.photo(20, 30), cases.photo(30, 20), cases.photo(9, 9)], 3)
+    (folder / "broken.jpg").write_text("no photo")
+    benchmark(folder, "cpu", as_json=True)
+    result, progress = capsys.readouterr()
+    facts = json.loads(result)
+    assert (facts["backend"], facts["photos"]) == ("cpu", "2 of 20 x 30 pixels")
+    assert [row["measure"].split()[1] for row in facts["rows"]][:5] == ["on", "photo", "batch", "image", "job"]
+    assert facts["rows"][0]["times_felzenszwalb"] == pytest.approx(1)
+    assert all(row["measure"] in progress for row in facts["rows"])
+    with pytest.raises(ValueError, match="no 8-bit colour photos"):
+        benchmark(measures.jpeg_folder(tmp_path / "empty", [], 0))
+
+
+def test_a_backend_with_other_labels_is_not_timed(monkeypatch):
+    monkeypatch.setattr(compiled.Forest, "paint", lambda forest, _: forest.leaves.paint())
+    with pytest.raises(RuntimeError, match="differ from the reference"):
+        benchmark(backend="cpu")
 
 
 def test_scaling_reports_each_size_and_job(monkeypatch, capsys):

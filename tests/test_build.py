@@ -42,12 +42,7 @@ def test_every_loop_marked_for_it_vectorises(tmp_path):
 
 @pytest.mark.parametrize("name", source.files())
 def test_each_kernel_file_includes_all_that_it_builds_on(name):
-    def with_includes(file):
-        needed = re.findall(r'#include "(.+)"', source.files()[file])
-        return {file}.union(*map(with_includes, needed))
-
-    texts = [re.sub("#include.*", "", text) for file, text in source.files().items() if file in with_includes(name)]
-    code = "".join(["constexpr int TILE_HEIGHT = 32, TILE_WIDTH = 64;", *source.preamble(), *texts])
+    code = source.source_of(name, (32, 64))
     command = [*compiler.compiler_command(), "-std=c++17", "-fsyntax-only", "-x", "c++", "-"]
     assert subprocess.run(command, input=code, capture_output=True, text=True).stderr == ""
 

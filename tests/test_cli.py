@@ -155,7 +155,7 @@ def test_a_terminal_gets_a_bar_and_file_names_as_text(run):
 
 
 def test_segmenting_a_photo_imports_nothing_heavy(run):
-    if gpuseg.backends.resolve(None).name == "numpy":
+    if gpuseg.startup.resolve(None).name == "numpy":
         pytest.skip("the numpy backend needs SciPy")
     command = [sys.executable, "-X", "importtime", *COMMAND[1:], "segment", "photos", "-o", "out"]
     lines = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, check=True).stderr

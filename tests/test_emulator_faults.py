@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpuseg.backends import cuda
+from gpuseg import startup
+from gpuseg.backends.cuda import modules
+from gpuseg.backends.cuda.runtime import CudaRuntime
 from gpuseg.backends.runtime import source
 from tests import emulator
 from tests.emulator import cupy, device, emulated
@@ -65,7 +67,7 @@ KERNEL(256) void shared_overflow(int* out, int faulty) {
 
 def planted(name):
     code = source.files()["base/portable.cuh"] + PLANTED
-    return cupy.RawModule(code=code, options=cuda.OPTIONS).get_function(name)
+    return cupy.RawModule(code=code, options=modules.OPTIONS).get_function(name)
 
 
 def run_planted(name, faulty):
@@ -98,7 +100,7 @@ def test_an_argument_of_the_wrong_size_raises():
 
 def test_a_write_into_a_buffers_margin_raises():
     with pytest.raises(device.DeviceFault, match="wrote outside"), emulated():
-        buffer = cuda.CudaRuntime(cupy, planted).empty("int", 1)
+        buffer = CudaRuntime(cupy, startup.resolve("cuda").card(None)).empty("int", 1)
         planted("global_overflow")((1,), (32,), (np.uint64(buffer.address), np.int32(1)))
         del buffer
 

@@ -8,7 +8,7 @@ import pytest
 from skimage import data
 
 import gpuseg
-from gpuseg import backends
+from gpuseg import startup
 from tests import cases
 from tests.test_emulator import TestAgreement, assert_same_trees  # noqa: F401
 
@@ -16,7 +16,7 @@ from tests.test_emulator import TestAgreement, assert_same_trees  # noqa: F401
 on_gpu = [
     pytest.mark.gpu,
     pytest.mark.skipif(
-        not (backends._has_nvidia_driver() and importlib.util.find_spec("cupy")),
+        not (startup.choice._has_nvidia_driver() and importlib.util.find_spec("cupy")),
         reason="needs a GPU and CuPy",
     ),
 ]

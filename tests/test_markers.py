@@ -10,8 +10,8 @@ from skimage import data, measure
 
 import gpuseg
 from benchmarks import markers as benchmark
+from gpuseg.api import intake
 from gpuseg.api.tasks import Segmentation
-from gpuseg.batching import intake
 from tests import emulator
 
 PHOTO = data.astronaut()[::8, ::10]

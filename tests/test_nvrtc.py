@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from gpuseg.backends import cuda
+from gpuseg.backends.cuda import modules
 from gpuseg.backends.runtime import source
 
 cupy = pytest.importorskip("cupy")
@@ -17,7 +17,7 @@ ARCHITECTURES = ["sm_75", "sm_90", "sm_120"]
 def build(text, architecture):
     """The PTX and the assembler's report, with the options that `cupy.RawModule` adds to ours."""
     options = (
-        *cupy._core.core.assemble_cupy_compiler_options(cuda.OPTIONS),
+        *cupy._core.core.assemble_cupy_compiler_options(modules.OPTIONS),
         *("-ftz=true", "--device-as-default-execution-space", f"-arch={architecture}", "--ptxas-options=-v"),
     )
     program, log = cupy.cuda.compiler._NVRTCProgram(text, method="ptx"), io.StringIO()
@@ -62,7 +62,10 @@ def parameter_sizes(ptx):
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_every_kernel_builds_as_the_launcher_expects(architecture):
     # One test holds all the checks, so that parallel test runs build each architecture once.
-    ptx, report = build(source.full_source(cuda.TILE) + "".join(layout_assertions()), architecture)
+    built = [
+        build(source.source_of(file, modules.TILE), architecture) for file in source.files() if source.kernels_in(file)
+    ]
+    ptx, report = map("".join, zip(*built, strict=True))
     kernels = source.signatures()
     assert "warning" not in report
     assert stack_bytes(report).keys() == {kernel.name for kernel in kernels}
@@ -78,6 +81,16 @@ def test_every_kernel_builds_as_the_launcher_expects(architecture):
     on_pixels = [kernel.name for kernel in kernels if kernel.parameters[0].type == "Batch"]
     if architecture == "sm_90":  # which the kernels are tuned for
         assert [name for name in on_pixels if int(registers[name]) > 128] == []
+        assert max(int(registers[name]) for name in ("fine_gradients", "coarse_gradients", "boundary_strength")) <= 64
+
+
+def test_the_launcher_lays_out_each_struct_as_the_compiler_does():
+    without_kernels = re.sub(
+        r"\n(ATOMIC_)?KERNEL\([^)]*\)", "\ntemplate <class> DEVICE", source.full_source(modules.TILE)
+    )
+    build(without_kernels + "".join(layout_assertions()), "sm_90")
+    with pytest.raises(cupy.cuda.compiler.CompileException, match="size of Join"):
+        build(without_kernels + 'static_assert(sizeof(Join) == 1, "size of Join");', "sm_90")
 
 
 def inexact_instructions(ptx):

@@ -8,8 +8,8 @@ from scipy import ndimage
 from skimage import data, measure
 
 import gpuseg
-from gpuseg import backends
-from gpuseg.backends import cpu
+from gpuseg import startup
+from gpuseg.backends import cpu, reference
 from gpuseg.backends.reference.sampling import sampled_pixels
 from gpuseg.image import validation
 from tests import cases, literal
@@ -18,7 +18,7 @@ BACKENDS = ["cpu", "numpy"]
 
 
 def on_forests(name, rasters, joins, use):
-    backend = backends.resolve(name)
+    backend = startup.resolve(name)
     with backend.load(rasters, backend.current_device()) as batch:
         return use(backend.ops, backend.ops.forest_of(backend.ops.given_leaves(batch), joins))
 
@@ -137,7 +137,7 @@ def test_many_bands_have_a_covariance_only_within_their_groups(bands, groups, ba
     labels = np.arange(1, 10).reshape(3, 3).repeat(4, 0).repeat(4, 1)
     tree = gpuseg.hierarchy(cube, method="pseg", leaves=labels, channel_axis=-1, backend=backend)
 
-    batch = backends.reference.Batch(validation.describe(cube, channel_axis=-1))
+    batch = reference.Batch(validation.describe(cube, channel_axis=-1))
     values = np.moveaxis(batch.grey_levels[:, 0], 0, -1) * batch.unit
     gradient = sum(np.gradient(values, axis=axis) ** 2 for axis in (0, 1)).max(axis=-1)
     same_group = np.subtract.outer(np.arange(bands), np.arange(bands)) % groups == 0

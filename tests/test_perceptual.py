@@ -12,7 +12,7 @@ import gpuseg
 from gpuseg.backends import reference
 from gpuseg.image.validation import describe
 from gpuseg.methods.perceptual import tuning
-from gpuseg.methods.perceptual.detail import PhotoRule, SceneRule
+from gpuseg.methods.perceptual.detail import PhotoRule, SceneRule, top_of
 from tests import cases, literal
 
 
@@ -49,7 +49,8 @@ def test_regions_of_like_size_merge_only_as_each_others_cheapest(image):
 @given(st.lists(st.lists(st.floats(-10, 50), max_size=40), min_size=1, max_size=4))
 def test_a_batchs_automatic_cuts_are_each_photos_own(octaves):
     rule, each = PhotoRule(0.8, 6.3, 10, 0.3), [2 ** np.sort(np.float32(np.round(row))) for row in octaves]
-    found = rule.merges(np.concatenate(each), np.array([len(costs) for costs in each]))
+    limits = rule.limits(*map(np.concatenate, zip(*map(top_of, each), strict=True)))
+    found = [np.count_nonzero(costs <= limit) for costs, limit in zip(each, limits, strict=True)]
     for merges, logs in zip(found, map(np.log2, each), strict=True):
         limit = max(0.8 * logs[-32:].mean() + 6.3, logs[-1] - 10) if len(logs) else 0
         assert np.count_nonzero(logs < limit - 1e-3) <= merges <= np.count_nonzero(logs < limit + 1e-3)

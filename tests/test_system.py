@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from gpuseg.system import compiler, memory
+from gpuseg.system import cache, compiler, memory
 from tests.jobs import ENVIRONMENT
 
 MB = 10**6
@@ -84,5 +84,5 @@ def test_a_build_needs_no_lock(tmp_path, monkeypatch, code):
 
     monkeypatch.setenv("GPUSEG_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(fcntl, "flock", flock)
-    monkeypatch.setattr(compiler, "LOCK_SECONDS", 0.1)
+    monkeypatch.setattr(cache, "LOCK_SECONDS", 0.1)
     assert compiler.build(SOURCE, "a test").answer() == 42

@@ -10,7 +10,7 @@ from skimage import draw, measure
 
 import gpuseg
 from benchmarks import tiled as benchmark
-from gpuseg import backends, tiling
+from gpuseg import startup, tiling
 from gpuseg.api.tasks import Segmentation
 from gpuseg.backends.constants.regions import PIXEL_SHARE
 from gpuseg.backends.constants.seams import NEVER, WIDE_AREA
@@ -224,7 +224,7 @@ def test_the_table_equals_the_whole_images(bands, tmp_path):
 @pytest.mark.parametrize("backend", ["cpu", "numpy"])
 def test_sums_hold_at_the_limit(backend):
     """Three regions in a row, scaled up until together they are the largest image. Their shares must not move."""
-    kind, chosen = validation.describe(np.zeros((1, 1, 3), np.uint8)), backends.resolve(backend)
+    kind, chosen = validation.describe(np.zeros((1, 1, 3), np.uint8)), startup.resolve(backend)
     sums = np.zeros((3, 72), np.int64)
     sums[:, :4], sums[:, WIDE_AREA], sums[:, [8, 16, 40, 56]] = 255, 1, PIXEL_SHARE
     sums[[0, 1, 2], [24, 24, 30]] = PIXEL_SHARE

@@ -6,8 +6,8 @@ from typing import Any, Literal, Unpack, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuseg.api import intake
 from gpuseg.api.tasks import Result, Segmentation
-from gpuseg.batching import intake
 from gpuseg.image import arrays
 from gpuseg.image.raster import Array, ImageOptions, Raster
 from gpuseg.methods import Method

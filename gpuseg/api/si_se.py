@@ -7,8 +7,8 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from gpuseg.api import intake
 from gpuseg.backends.operations import Batch, Forest, Operations
-from gpuseg.batching import intake
 from gpuseg.batching.execution import Task
 from gpuseg.image import validation
 from gpuseg.image.options import positive_number, whole_number

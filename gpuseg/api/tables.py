@@ -8,10 +8,10 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from gpuseg.api import intake
 from gpuseg.api.columns import Scale, edge_columns, region_columns
 from gpuseg.backends.measures import REACH, Measures, combined, outline_steps
 from gpuseg.backends.operations import Batch, Operations, Partition
-from gpuseg.batching import intake
 from gpuseg.batching.execution import Task
 from gpuseg.image import arrays, validation
 from gpuseg.image.raster import ImageOptions, Raster

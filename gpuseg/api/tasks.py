@@ -90,7 +90,12 @@ class Segmentation:
                 results |= zip(images.tolist(), run(ops, part), strict=True)
             return [results[index] for index in range(len(results))]
 
-        return Task(run_by_subject if "subject" in self.method.takes else run, self.method.bytes_needed, checked)
+        return Task(
+            run_by_subject if "subject" in self.method.takes else run,
+            self.method.bytes_needed,
+            checked,
+            self.method.name,
+        )
 
     def _grown(self, batch: Batch, forest: Forest) -> list[Any]:
         trees = self._trees(forest, forest.merge_counts)

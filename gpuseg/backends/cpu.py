@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuseg.backends import compiled
+from gpuseg.backends import compiled, launching
 from gpuseg.backends.host import HostBackend
 from gpuseg.backends.operations import Batch, OperationsOn, provided
 from gpuseg.backends.runtime import source
@@ -105,18 +105,15 @@ def _share_out(launch: Callable[[], None], shares: int, threads: int) -> None:
 
 class CpuRuntime(Runtime):
     tile = TILE
-    longest_chain = 2**30
 
     def __init__(self, threads: int = 1) -> None:
         self.threads, self.is_serial = threads, threads == 1
+        self.launching = launching.ONE_CORE if self.is_serial else launching.SHARED_CORES
+        self.edges_for_one_block = self.launching.one_block_edges
         if not hasattr(_of_thread, "spares"):
             _of_thread.spares = _Spares()
         self._spares = _of_thread.spares
         self._slab, self._slab_used = _Lease(self._spares, SLAB), 0
-
-    @property
-    def edges_for_one_block(self) -> int:
-        return 2**15 if self.threads > 1 else 2**31
 
     def _allocate(self, nbytes: int) -> tuple[int, Any]:
         if nbytes > SMALL_BUFFER:
@@ -181,10 +178,10 @@ _KERNELS: OperationsOn[compiled.Batch, compiled.Partition, compiled.Forest, comp
 class CpuBackend(HostBackend):
     name = "cpu"
     ops = provided(_KERNELS)
-    chunk_images = 256
 
     def __init__(self) -> None:
         _library()
+        self._launching = launching.ONE_CORE
         self.detail = f"{thread_count()} threads, kernels built by {compiler.compiler_command()[0]}"
 
     @contextlib.contextmanager

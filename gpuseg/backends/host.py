@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gpuseg.backends.constants.regions import CostWeights
+from gpuseg.backends.launching import REFERENCE, Launching
 from gpuseg.backends.operations import Batch, OperationsOn, provided
 from gpuseg.backends.seams import TopCut
 from gpuseg.image.raster import Raster
@@ -17,12 +18,13 @@ class HostBackend:
     on_device = False
     memory_name = "memory"
     memory_factor = 1.0
+    _launching: Launching
 
     def workers(self, from_device: bool) -> int:
         return thread_count()
 
-    def chunk_pixels(self, from_device: bool) -> int:
-        return 2**17  # thumbnails share their launches; a photo alone stays in the cache
+    def launching(self, device: int | None) -> Launching:
+        return self._launching
 
     def current_device(self) -> int | None:
         return None
@@ -34,7 +36,7 @@ class HostBackend:
 class NumpyBackend(HostBackend):
     name = "numpy"
     detail = "the reference, in NumPy and SciPy"
-    chunk_images = 1
+    _launching = REFERENCE
     memory_factor = 4.0
 
     def __init__(self) -> None:

@@ -14,6 +14,7 @@ from gpuseg.backends.constants.cues import CueWeights
 from gpuseg.backends.constants.features import FeatureWeights
 from gpuseg.backends.constants.regions import CostWeights
 from gpuseg.backends.constants.superpixels import EvenWeights
+from gpuseg.backends.launching import Launching
 from gpuseg.backends.measures import Measures
 from gpuseg.backends.seams import Advance, Core, Pieces, Stopped
 from gpuseg.image.raster import Raster
@@ -44,7 +45,7 @@ class Batch(Protocol):
     @property
     def surveys(self) -> list[Survey]: ...
 
-    def with_rasters(self, rasters: Sequence[Raster]) -> "Batch":
+    def with_rasters(self, rasters: Sequence[Raster]) -> Any:
         """Another batch, on the same device."""
 
     @property
@@ -80,6 +81,12 @@ class Forest(Protocol):
     def merge_counts(self) -> np.ndarray: ...
 
     def altitudes(self) -> list[np.ndarray]: ...
+
+    def top_heights(self, count: int) -> np.ndarray:
+        """A row for each image with the heights of its last `count` merges, falling, and 0 where it has fewer."""
+
+    def merges_up_to(self, heights: np.ndarray) -> np.ndarray:
+        """How many of each image's merges are no higher than its entry of `heights`."""
 
     def merges(self) -> list[np.ndarray]:
         """Numbered as in SciPy."""
@@ -229,7 +236,6 @@ class Backend(Protocol):
     name: str
     detail: str
     on_device: bool
-    chunk_images: int  # the most in one batch
     memory_name: str
     memory_factor: float  # its need of memory, against the kernels'
 
@@ -239,8 +245,7 @@ class Backend(Protocol):
     def workers(self, from_device: bool) -> int:
         """How many batches to run at once."""
 
-    def chunk_pixels(self, from_device: bool) -> int:
-        """How many pixels are worth putting in one batch."""
+    def launching(self, device: int | None) -> Launching: ...
 
     def current_device(self) -> int | None: ...
 

@@ -26,6 +26,7 @@ class Task:
     run: Callable[[Operations, Batch], Sequence[Any]]  # gives a result for each image of the batch
     bytes_needed: Callable[[Raster], int]
     prepare: Callable[[Raster], Raster] = lambda raster: raster  # applied to each described raster, in order
+    method: str = "perceptual"  # whose kernels a GPU must have proved before it runs this
 
 
 @dataclass
@@ -44,7 +45,10 @@ class Runner:
         self._backend, self._task = backend, task
         self._device = backend.current_device() if device is None else device
         self._free: int | None = None
-        self._most_images = backend.chunk_images  # shrinks when memory runs out
+        launching = backend.launching(self._device)
+        #: The most pixels in a chunk, by whether its images are on the device.
+        self._most_pixels = {False: launching.host_batch_pixels, True: launching.device_batch_pixels}
+        self._most_images = launching.batch_images  # shrinks when memory runs out
 
     def result(self, raster: Raster) -> Any:
         """That of one described raster, or the exception that it raised."""
@@ -129,7 +133,7 @@ class Runner:
             if chunk and (
                 len(chunk.items) < self._most_images
                 and one.from_device == chunk.from_device
-                and chunk.pixels + one.pixels <= self._backend.chunk_pixels(one.from_device)
+                and chunk.pixels + one.pixels <= self._most_pixels[one.from_device]
                 and chunk.host_bytes + one.host_bytes <= CHUNK_INPUT
                 and self._fits(2 * (chunk.needed_bytes + one.needed_bytes))
             ):
@@ -150,8 +154,8 @@ class Runner:
         if isinstance(one.items[0], Exception):
             yield one, True
             return
-        most = min(backend.chunk_pixels(one.from_device) // one.pixels, CHUNK_INPUT // max(one.host_bytes, 1))
-        if len(stack) * one.pixels > backend.chunk_pixels(False):
+        most = min(self._most_pixels[one.from_device] // one.pixels, CHUNK_INPUT // max(one.host_bytes, 1))
+        if len(stack) * one.pixels > self._most_pixels[False]:
             most = min(most, -(-len(stack) // backend.workers(False)))
         most = max(min(most, len(stack)), 1)
         while most > 1 and not self._fits(2 * most * one.needed_bytes):

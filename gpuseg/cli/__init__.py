@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from gpuseg.cli import cut, draw, evaluate, info, segment, view
+from gpuseg.cli import benchmark, cut, draw, evaluate, info, segment, view
 from gpuseg.cli.common import complain
 
 app = typer.Typer(
@@ -14,7 +14,7 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-for command in (segment.segment, cut.cut, view.view, draw.draw, evaluate.evaluate, info.info):
+for command in (segment.segment, cut.cut, view.view, draw.draw, evaluate.evaluate, benchmark.benchmark, info.info):
     app.command()(command)
 
 

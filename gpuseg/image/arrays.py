@@ -222,7 +222,7 @@ class Origin:
                 return module.asarray(array)
         with on_device_of(array):
             if self.library == "torch":
-                return _for_current_stream(module.from_dlpack(array).to(self.device))
+                return _in_pytorchs_memory(module.from_dlpack(array).to(self.device))
             if not isinstance(array, np.ndarray):
                 array = module.numpy.from_dlpack(array.copy())  # XLA needs more alignment than a slice has
             return module.device_put(array, self.device)
@@ -240,13 +240,12 @@ def _with_coordinates(labels: np.ndarray, outline: Any, channel_axis: int) -> An
     return result
 
 
-def _for_current_stream(tensor: Any) -> Any:
-    """CuPy reuses freed memory without waiting for PyTorch's side streams, so those get their own."""
-    cuda = sys.modules["torch"].cuda
-    if not tensor.is_cuda or cuda.current_stream(tensor.device) == cuda.default_stream(tensor.device):
+def _in_pytorchs_memory(tensor: Any) -> Any:
+    """A copy of a tensor on a GPU. CuPy would reuse its memory while PyTorch's streams still had reads of it queued."""
+    if not tensor.is_cuda:
         return tensor
     own = tensor.clone()
-    cuda.current_stream(tensor.device).synchronize()
+    sys.modules["torch"].cuda.current_stream(tensor.device).synchronize()
     return own
 
 

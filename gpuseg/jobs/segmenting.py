@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from gpuseg import backends
+from gpuseg import startup
+from gpuseg.api import intake
 from gpuseg.api.tasks import Segmentation
-from gpuseg.batching import execution, intake
+from gpuseg.batching import execution
 from gpuseg.image import limits
 from gpuseg.image.raster import Raster
 from gpuseg.io.reading import open_source
@@ -73,8 +74,9 @@ class Segmenting:
         self.extras.check_tiled()
 
     def engine(self) -> Engine:
-        backend = backends.resolve(self.backend)
-        sizes = (backend.workers(False), max(backend.chunk_pixels(False), BATCH_PIXELS), backend.chunk_images)
+        backend = startup.resolve(self.backend)
+        launching = backend.launching(None)
+        sizes = (backend.workers(False), max(launching.host_batch_pixels, BATCH_PIXELS), launching.batch_images)
         return Engine(backend.name, *sizes, backend.current_device())
 
     def open(self, task: Task, engine: Engine) -> Opened:
@@ -84,7 +86,7 @@ class Segmenting:
         bands = len(self.reading.get("bands", ())) or source.bands
         zeros = np.broadcast_to(np.zeros((), source.dtype), (*shape, bands))
         blank = Raster(zeros, spacing=source.spacing, georeference=source.georeference, unit=source.unit)
-        working = int(self._task.bytes_needed(blank) * backends.resolve(self.backend).memory_factor)
+        working = int(self._task.bytes_needed(blank) * startup.resolve(self.backend).memory_factor)
         read = source.nbytes + sum(max(_BYTES_OF_A_LAYER * pixels, os.path.getsize(f)) for f in image.layers.values())
         on_host = working if engine.device is None else source.nbytes
         needed = max(_DECODING_COPIES * source.nbytes, read + max(on_host, _BYTES_TO_WRITE * pixels))

@@ -1,6 +1,5 @@
 """Builds C++ into a shared library with the system's compiler, once, in the user's cache folder."""
 
-import contextlib
 import ctypes
 import hashlib
 import os
@@ -11,9 +10,9 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Iterator
 from pathlib import Path
+
+from gpuseg.system.cache import cache_folder, taking_turns
 
 # Without fused multiply-add every processor rounds alike.
 FLAGS = (
@@ -22,7 +21,6 @@ FLAGS = (
     "-fno-exceptions",  # with them, GCC 12 fears that float(int(x)) may throw, and does not vectorise its loop
     "-mcpu=native" if platform.machine() in ("arm64", "aarch64", "ppc64le") else "-march=native",
 )
-LOCK_SECONDS = 120.0  # longer than a build takes, so whoever holds the lock by then has stalled
 
 
 def compiler_command() -> list[str]:
@@ -42,24 +40,17 @@ def _processor() -> str:
         return platform.machine() + platform.processor()
 
 
-def _user_cache() -> str:
-    import platformdirs
-
-    return platformdirs.user_cache_dir("gpuseg")
-
-
 def build(source: str, what: str) -> ctypes.CDLL:
     """The library built from `source`; `what` names it in the notice. Raises `RuntimeError` with the cause."""
     command = [*compiler_command(), *FLAGS]
     binary = os.stat(command[0])
     identity = repr((source, command, binary.st_size, binary.st_mtime_ns, _processor()))
-    # Absolute, since the loader looks for a bare name among the system's libraries.
-    folder = Path(os.environ.get("GPUSEG_CACHE_DIR") or _user_cache()).expanduser().absolute()
+    folder = cache_folder()
     stem = folder / _digest(identity.encode())
     try:
         if not (library := _intact(stem)):
             folder.mkdir(parents=True, exist_ok=True)
-            with _taking_turns(stem.with_suffix(".lock")):
+            with taking_turns(stem.with_suffix(".lock")):
                 library = _intact(stem) or _compile(command, source, what, stem)
         return ctypes.CDLL(str(library))
     except OSError as error:
@@ -80,22 +71,6 @@ def _intact(stem: Path) -> Path | None:
     """A library that still matches its name. Loading a damaged one would kill the process."""
     libraries = stem.parent.glob(f"{stem.name}-*.so")
     return next((path for path in libraries if path == _named_by_contents(stem, path.read_bytes())), None)
-
-
-@contextlib.contextmanager
-def _taking_turns(path: Path) -> Iterator[None]:
-    """Spares workers that start together from all compiling. That is safe too, so a lock that fails is left out."""
-    with contextlib.ExitStack() as held:
-        with contextlib.suppress(OSError, ImportError):
-            import fcntl
-
-            file, deadline = held.enter_context(open(path, "ab")), time.monotonic() + LOCK_SECONDS
-            while time.monotonic() < deadline:
-                with contextlib.suppress(BlockingIOError):
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                time.sleep(0.05)
-        yield
 
 
 def _compile(command: list[str], source: str, what: str, stem: Path) -> Path:

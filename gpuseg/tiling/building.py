@@ -9,7 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from gpuseg import backends
+from gpuseg import startup
 from gpuseg.api.tasks import Segmentation
 from gpuseg.backends.operations import Batch
 from gpuseg.image.options import whole_number
@@ -136,7 +136,7 @@ def _grid_for(
 
     factor, free, memory_name = 1.0, math.inf, "memory"
     if work.client is None:
-        chosen = backends.resolve(processor.name)
+        chosen = startup.resolve(processor.name)
         factor, memory_name = chosen.memory_factor, chosen.memory_name
         free = min(work.budget(), chosen.free_bytes(processor.device))
     sides = [2**power for power in range(16, 5, -1)]

@@ -12,7 +12,7 @@ from scipy.sparse import csgraph
 
 from gpuseg.backends.constants.seams import SPLIT, WIDE_AREA
 from gpuseg.backends.seams import Advance
-from gpuseg.methods.perceptual.detail import CutRule
+from gpuseg.methods.perceptual.detail import CutRule, automatic_merges
 from gpuseg.tiling.frontier import NO_RANK, Frontier
 from gpuseg.tiling.joining import contracted
 from gpuseg.tiling.joins import components
@@ -33,7 +33,7 @@ def cheapest(part: Frontier, advance: Advance, count: int, rule: CutRule, min_si
     """
     regions, is_split = len(part.names), part.rounds == SPLIT
     order = np.lexsort([advance.witnesses, advance.stages, advance.heights])
-    order = order[: rule.merges(advance.heights[order], np.array([len(order)]))[0]]
+    order = order[: automatic_merges(rule, advance.heights[order])]
     is_doubtful = is_split & (part.sums[:, WIDE_AREA] < max(TRUSTED_AREA, min_size))
     order = order[~is_doubtful[part.ends[advance.witnesses[order]]].any(axis=1)][: regions - count]
     # With all split leaves tied to one root, a spanning tree drops the last merge on each path between two.

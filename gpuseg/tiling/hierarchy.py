@@ -12,7 +12,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from gpuseg.image.placement import Georeference, Spacing, pixel_area
-from gpuseg.methods.perceptual.detail import TOP, CutRule
+from gpuseg.methods.perceptual import detail
+from gpuseg.methods.perceptual.detail import CutRule
 from gpuseg.tiling import records
 from gpuseg.tiling.grid import Grid
 from gpuseg.tiling.joins import ALWAYS, Joins
@@ -58,9 +59,7 @@ class TiledHierarchy:
         return self.spacing.unit if self.spacing else None
 
     def settle(self, rule: CutRule, work: Workers) -> None:
-        def automatic(heights: np.ndarray) -> int:
-            return int(rule.merges(heights, np.array([len(heights)]))[0])
-
+        automatic = functools.partial(detail.automatic_merges, rule)
         self.rule, self.n_auto = rule, len(self.pieces) + self._left_open(automatic, work)
 
     def cut(self, cut: Cut, work: Workers) -> TiledLabels:
@@ -69,7 +68,7 @@ class TiledHierarchy:
 
         def merges(heights: np.ndarray) -> int:
             counts = np.array([len(heights)])
-            altitudes = functools.partial(_altitudes, self.rule, heights[-TOP:], heights)
+            altitudes = functools.partial(_altitudes, self.rule, heights, heights)
             top = Hierarchies(
                 counts + len(self.pieces), counts, lambda: [altitudes()], lambda: [self.pieces], self.min_size
             )
@@ -140,7 +139,7 @@ class TiledHierarchy:
         for of_leaves, *of_joins in self.tiles:
             joins = Joins.read(of_joins)
             is_merge = joins.heights != ALWAYS
-            joins.heights[is_merge] = _altitudes(self.rule, self._highest[-TOP:], joins.heights[is_merge])
+            joins.heights[is_merge] = _altitudes(self.rule, self._highest, joins.heights[is_merge])
             put(of_leaves.stored())
             put(records.encode(**joins._asdict()))
 
@@ -169,11 +168,7 @@ def load(path: str | os.PathLike[str], scratch: str | os.PathLike[str]) -> Tiled
 
 def _altitudes(rule: CutRule | None, top: np.ndarray, heights: np.ndarray) -> np.ndarray:
     """Those of any `heights`, on the scale that the image's `top` ones set."""
-    if rule is None:
-        return heights
-    if len(top) < TOP:  # they are all that it has
-        return rule.altitudes(top, np.array([len(top)]))[np.searchsorted(top, heights)]
-    return rule.altitudes(np.append(heights, top), np.array([len(heights) + TOP]))[:-TOP]
+    return heights if rule is None else rule.altitudes(heights, *detail.top_of(top))
 
 
 def _heights_in(tile: list[Record]) -> np.ndarray:

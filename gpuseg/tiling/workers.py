@@ -7,7 +7,7 @@ from concurrent.futures import wait
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from gpuseg import backends
+from gpuseg import startup
 from gpuseg.backends.operations import Batch, Operations
 from gpuseg.image.raster import Raster
 from gpuseg.system.memory import free_host_memory
@@ -29,7 +29,7 @@ class Processor:
 
     @contextlib.contextmanager
     def load(self, raster: Raster) -> Iterator[tuple[Operations, Batch]]:
-        backend = backends.resolve(self.name)
+        backend = startup.resolve(self.name)
         with backend.load([raster], backend.current_device() if self.device is None else self.device) as batch:
             batch.subject = raster.subject
             yield backend.ops, batch
@@ -63,7 +63,7 @@ class Workers:
         """As many workers as the backend has use for, and where they compute."""
         if self.client is not None:
             return self, Processor(backend)
-        chosen = backends.resolve(backend)
+        chosen = startup.resolve(backend)
         return replace(self, threads=chosen.workers(from_device=False)), Processor(backend, chosen.current_device())
 
     def map(

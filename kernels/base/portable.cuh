@@ -4,6 +4,7 @@
 // is a plain loop, barriers vanish and atomics are plain operations.
 //
 //   KERNEL(threads)         CPU threads may share it out: its blocks meet only in the `..._among_threads` atomics
+//   KERNEL(threads, blocks) the same, with so few registers that this many blocks fit a GPU's multiprocessor
 //   ATOMIC_KERNEL(threads)  its blocks meet in the other atomics, so one CPU thread runs all of it
 //   VECTORISE               the next loop's iterations are independent; a test checks that it vectorises
 //   OR_ELSE(a, b)           a or b: the GPU saves b's loads where it can, and the CPU saves a branch
@@ -28,8 +29,9 @@ constexpr u64 NO_KEY = ~0ull;
 
 constexpr bool ON_GPU = true;
 
-// Without the 1, the assembler spills registers to fit one more block on a multiprocessor.
-#define KERNEL(threads) extern "C" __global__ __launch_bounds__(threads, 1)
+// If no number of blocks is stated, the assembler spills registers to fit one more on a multiprocessor.
+constexpr int resident_blocks(int blocks = 1) { return blocks; }
+#define KERNEL(threads, ...) extern "C" __global__ __launch_bounds__(threads, resident_blocks(__VA_ARGS__))
 #define ATOMIC_KERNEL(threads) KERNEL(threads)
 #define DEVICE __device__ __forceinline__
 #define SHARED __shared__
@@ -76,6 +78,8 @@ template <class T> DEVICE void atomic_min(T* at, T value) {
 template <class T> DEVICE void atomic_max(T* at, T value) {
     if (value > *(volatile T*)at) atomicMax(at, value);
 }
+// In shared memory that first read would count as a race.
+DEVICE void unchecked_atomic_max(int* at, int value) { atomicMax(at, value); }
 template <class T> DEVICE T read_fresh(const T* at) { return *(const volatile T*)at; }
 
 // Eight ints that begin on a multiple of 16 bytes, read with two loads instead of eight.
@@ -160,7 +164,7 @@ DEVICE int running_sum(int value, int& total) {
 constexpr bool ON_GPU = false;
 
 // Unless lambdas are inlined early, what they capture stays in memory.
-#define KERNEL(threads) extern "C" __attribute__((flatten))
+#define KERNEL(...) extern "C" __attribute__((flatten))
 #define ATOMIC_KERNEL(threads) KERNEL(threads)
 #define DEVICE static inline __attribute__((always_inline))
 #define SHARED alignas(64)
@@ -219,6 +223,7 @@ template <class T> DEVICE T atomic_swap_if(T* at, T expected, T value) {
 }
 template <class T> DEVICE void atomic_min(T* at, T value) { *at = value < *at ? value : *at; }
 template <class T> DEVICE void atomic_max(T* at, T value) { *at = value > *at ? value : *at; }
+DEVICE void unchecked_atomic_max(int* at, int value) { atomic_max(at, value); }
 template <class T> DEVICE T read_fresh(const T* at) { return *at; }
 
 DEVICE const int* lanes_at(const int* first) { return first; }

@@ -1,13 +1,15 @@
 // Adding many pixels to their regions' rows of sums, with few atomics.
 //
 // A block adds up a strip of a tile in tallies of its own, and then adds each of those to its region's row.
-// A row is 64-bit words. What a strip adds to a word must not carry out of the word's low half.
+// The tally of a region that reaches the strip's last row is kept for the next strip, where it probably goes on.
+// A row is 64-bit words. What a tile adds to a word must not carry out of the word's low half.
 
 #include "base/portable.cuh"
 
 template <int WORDS, int SLOTS>
 struct TallySlots {
     int regions[SLOTS];  // -1 in a free slot
+    bool goes_on[SLOTS];
     bool are_used;
     i64 sums[SLOTS][WORDS | 1];  // an odd pitch spreads the slots over a GPU's banks
 };
@@ -32,18 +34,20 @@ struct Tally {
 template <int WORDS>
 DEVICE void start_tallies(TallySlots<WORDS, TALLY_SLOTS>& slots) {
     FOR_THREADS(slot, TALLY_SLOTS) {
-        slots.regions[slot] = -1;
+        slots.regions[slot] = -1, slots.goes_on[slot] = false;
         UNROLL for (int word = 0; word < WORDS; ++word) slots.sums[slot][word] = 0;
     }
     barrier();
 }
 
-// A region that finds no free slot goes straight to its row.
+// A region that finds no free slot goes straight to its row. Only one warp of a strip may say `goes_on`.
 template <int WORDS>
-DEVICE Tally tally_of(TallySlots<WORDS, TALLY_SLOTS>& slots, Rows rows, int region) {
+DEVICE Tally tally_of(TallySlots<WORDS, TALLY_SLOTS>& slots, Rows rows, int region, bool goes_on) {
     for (u32 tries = 0, slot = region; tries < 6; ++tries, slot += 41) {
         const int found = atomic_swap_if(slots.regions + slot % TALLY_SLOTS, -1, region);
-        if (found < 0 || found == region) return {slots.sums[slot % TALLY_SLOTS], true};
+        if (found >= 0 && found != region) continue;
+        if (goes_on) slots.goes_on[slot % TALLY_SLOTS] = true;
+        return {slots.sums[slot % TALLY_SLOTS], true};
     }
     return {row_of(rows, region), false};
 }
@@ -59,7 +63,9 @@ template <int WORDS>
 DEVICE void end_strip(TallySlots<WORDS, TALLY_SLOTS>& slots, Rows rows) {
     barrier();
     FOR_THREADS(slot, TALLY_SLOTS) {
-        if (slots.regions[slot] < 0) continue;
+        const bool goes_on = slots.goes_on[slot];
+        slots.goes_on[slot] = false;
+        if (slots.regions[slot] < 0 || goes_on) continue;
         i64 *word = row_of(rows, slots.regions[slot]), *sum = slots.sums[slot];
         slots.regions[slot] = -1;
         PRAGMA(unroll 12) for (int left = WORDS; left; --left, ++word, ++sum) {
@@ -100,7 +106,7 @@ static void empty_slot(TallySlots<WORDS, TALLY_SLOTS>& slots, Rows rows, int slo
 }
 
 template <int WORDS>
-DEVICE Tally tally_of(TallySlots<WORDS, TALLY_SLOTS>& slots, Rows rows, int region) {
+DEVICE Tally tally_of(TallySlots<WORDS, TALLY_SLOTS>& slots, Rows rows, int region, bool) {
     if (!slots.are_used) return {row_of(rows, region)};
     const int slot = u32(region) % TALLY_SLOTS;
     if (slots.regions[slot] != region) {

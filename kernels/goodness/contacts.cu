@@ -19,23 +19,32 @@ DEVICE int child_of(Nodes nodes, Family family, int node, int side) {
     return family.first + nodes.merges[2 * (family.first_join + node - family.first_inner) + side];
 }
 
-// Gives each node its parent, area and mean. Bands are independent, so a thread takes each, and one takes the areas.
-KERNEL(64)
-void describe_nodes(Forest forest, Groups groups, const i64* leaf_sums, Nodes nodes) {
-    FOR_BLOCKS(image, forest.images) {
-        const Family family = family_of(forest, image);
-        const int end = family.first_inner + family.joins;
+// The next three kernels give each node its parent, area and mean. This one starts from the leaves' sums.
+KERNEL(256)
+void start_nodes(Forest forest, int parts, Groups groups, const i64* leaf_sums, Nodes nodes) {
+    FOR_TEAMS(team, forest.images, parts) {
+        const Family family = family_of(forest, team.image);
         const i64 bands = nodes.bands;
-        FOR_THREADS(i, end - family.first) {
+        FOR_SHARE(i, team, family.first_inner + family.joins - family.first) {
             const int node = family.first + i, leaf = node - family.first_join;
             nodes.parents[node] = INT_LIMIT;
             if (node >= family.first_inner) continue;
             nodes.areas[node] = groups.starts[leaf + 1] - groups.starts[leaf];
             for (int band = 0; band < bands; ++band) nodes.sums[node * bands + band] = leaf_sums[leaf * bands + band];
         }
-        barrier();
+    }
+}
+
+// Adds up the nodes that each image's joins from `first_join` up to `end_join` make. A node needs its children's
+// sums, so they go in order. Bands are independent, so a thread takes each, and one more takes the areas.
+KERNEL(64)
+void add_up_nodes(Forest forest, Nodes nodes, int first_join, int end_join) {
+    FOR_BLOCKS(image, forest.images) {
+        const Family family = family_of(forest, image);
+        const int end = family.first_inner + lesser(family.joins, end_join);
+        const i64 bands = nodes.bands;
         FOR_THREADS(band, bands + 1)
-            for (int node = family.first_inner; node < end; ++node) {
+            for (int node = family.first_inner + first_join; node < end; ++node) {
                 const int a = child_of(nodes, family, node, 0), b = child_of(nodes, family, node, 1);
                 if (band < bands) {
                     nodes.sums[node * bands + band] = nodes.sums[a * bands + band] + nodes.sums[b * bands + band];
@@ -44,13 +53,16 @@ void describe_nodes(Forest forest, Groups groups, const i64* leaf_sums, Nodes no
                     nodes.parents[a] = nodes.parents[b] = node;
                 }
             }
-        barrier();
-        FOR_THREADS(i, end - family.first)
-            for (int band = 0; band < bands; ++band) {
-                const i64 node = family.first + i;
-                nodes.means[node * bands + band] = mean_level(nodes.sums[node * bands + band], nodes.areas[node]);
-            }
     }
+}
+
+// Turns the sums of all the batch's `count` nodes into means.
+KERNEL(256)
+void average_nodes(Nodes nodes, int count) {
+    const i64 bands = nodes.bands;
+    FOR_GRID(node, count)
+        for (int band = 0; band < bands; ++band)
+            nodes.means[node * bands + band] = mean_level(nodes.sums[node * bands + band], nodes.areas[node]);
 }
 
 // A hash set of pairs of nodes. `sides` says which children of the younger node touched the older one.

@@ -8,7 +8,7 @@
 KERNEL(128)
 void drop_repeats(Batch batch, Groups groups, const u16* grouped, u16* distinct, u16* repeats) {
     constexpr int HASH_BITS = 12;
-    SHARED u16 by_hash[1 << HASH_BITS];  // any one pixel that has this hash
+    SHARED int by_hash[1 << HASH_BITS];  // the last pixel that has this hash
     SHARED u32 hashes[PIECE];
     SHARED int counts[PIECE];
     SHARED int listed[PIECE + 1];
@@ -22,7 +22,14 @@ void drop_repeats(Batch batch, Groups groups, const u16* grouped, u16* distinct,
             const u16* level = levels(band);
             VECTORISE FOR_THREADS(i, piece.count) hashes[i] = (hashes[i] + level[i]) * 0x9e3779b1u;
         }
-        FOR_THREADS(i, piece.count) by_hash[hashes[i] >> (32 - HASH_BITS)] = i;
+        if constexpr (ON_GPU) {
+            // Several warps may reach one cell, so they must write it with atomics.
+            FOR_THREADS(cell, 1 << HASH_BITS) by_hash[cell] = 0;
+            barrier();
+            FOR_THREADS(i, piece.count) unchecked_atomic_max(by_hash + (hashes[i] >> (32 - HASH_BITS)), i);
+        } else {
+            FOR_THREADS(i, piece.count) by_hash[hashes[i] >> (32 - HASH_BITS)] = i;
+        }
         barrier();
         FOR_THREADS(i, piece.count) {
             const int other = by_hash[hashes[i] >> (32 - HASH_BITS)];

@@ -5,11 +5,14 @@
 #include "base/flagged.cuh"
 #include "base/maths.cuh"
 
+// It halves the path that it walks, which is safe under races, since any ancestor will do as a parent. But where other
+// threads are pointing nodes at their roots, a late store must not undo that, so by default parents only ever fall.
+template <bool ONLY_FALLING = true>
 DEVICE int find_root(int* parent, int node) {
     for (int above; (above = read_fresh(parent + node)) != node;) {
-        // Halving the path is safe under races: parents only ever move to smaller ancestors.
         const int higher = read_fresh(parent + above);
-        if (higher != above) min_among_threads(parent + node, higher);
+        if (higher != above && ONLY_FALLING) min_among_threads(parent + node, higher);
+        if (higher != above && !ONLY_FALLING) *(volatile int*)(parent + node) = higher;
         node = higher;
     }
     return node;
@@ -23,8 +26,8 @@ DEVICE void unite(int* parent, int a, int b) {
         if (opaque((low == high) | (swap_if_among_threads(parent + high, high, low) == high))) return;
     }
     for (;;) {
-        a = find_root(parent, a);
-        b = find_root(parent, b);
+        a = find_root<false>(parent, a);
+        b = find_root<false>(parent, b);
         const int low = lesser(a, b), high = greater(a, b);
         if (low == high || swap_if_among_threads(parent + high, high, low) == high) return;
     }

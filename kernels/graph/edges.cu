@@ -28,6 +28,46 @@ DEVICE void add_crossing_if(bool wanted, Boundary* boundary, Crossing crossing, 
     if (measure > LENGTH) add_among_threads_if(wanted, &boundary->cue, i64(crossing.cue));
 }
 
+// A boundary has about four pairs of pixels, nearly all in one tile. So a GPU's block first adds up its tile's pairs
+// in this small hash table in shared memory, and then makes the global atomics once for each boundary.
+struct TileBoundaries {
+    static constexpr int SLOT_BITS = 10, SLOTS = 1 << SLOT_BITS, TRIES = 8;
+    u64 witnesses[SLOTS];  // 0 in an empty slot
+    // The cues are summed in halves of 16 bits, since shared memory has no quick 64-bit addition.
+    int lengths[SLOTS], low_cues[SLOTS], high_cues[SLOTS];
+};
+
+DEVICE void clear(TileBoundaries& own) {
+    FOR_THREADS(slot, own.SLOTS) own.witnesses[slot] = own.lengths[slot] = own.low_cues[slot] = own.high_cues[slot] = 0;
+}
+
+// Returns false if the table has no room for the crossing's boundary.
+DEVICE bool add_to_tile(TileBoundaries& own, Crossing crossing, int measure) {
+    const u64 witness = pair_key(crossing.a, crossing.b);
+    const u32 home = (u32(crossing.a) * GOLDEN + crossing.b) * GOLDEN >> (32 - own.SLOT_BITS);
+    for (int tries = 0; tries < own.TRIES; ++tries) {
+        const int slot = (home + tries) % own.SLOTS;
+        const u64 found = atomic_swap_if(own.witnesses + slot, 0ull, witness);
+        if (found != 0 && found != witness) continue;
+        if (measure >= LENGTH) atomic_add(own.lengths + slot, 1);
+        if (measure > LENGTH) atomic_add(own.low_cues + slot, crossing.cue & 0xffff);
+        if (measure > LENGTH && crossing.cue >> 16) atomic_add(own.high_cues + slot, crossing.cue >> 16);
+        return true;
+    }
+    return false;
+}
+
+DEVICE void add_tile_to_image(const TileBoundaries& own, Boundary* table, GraphState state, u32 spread, int measure) {
+    FOR_THREADS(slot, own.SLOTS) {
+        if (!own.witnesses[slot]) continue;
+        const int a = int(own.witnesses[slot] >> 32), b = int(own.witnesses[slot]);
+        const Crossing whole = {a, b, 0, first_probe(state, spread, state.capacity, a, b).slot};
+        Boundary* boundary = find_or_enter(table, state, spread, whole);
+        if (measure >= LENGTH) add_among_threads(&boundary->length, i64(own.lengths[slot]));
+        if (measure > LENGTH) add_among_threads(&boundary->cue, own.high_cues[slot] * 65536ll + own.low_cues[slot]);
+    }
+}
+
 // The pairs of pixels that are neighbours in one direction, and of which the first lies in a tile.
 struct Pairs {
     const int* labels;
@@ -76,8 +116,10 @@ void bound_edges(Batch batch, const int* labels, u32 earlier, i64* bounds) {
 // pixels adds 1 to its length, and the larger or the sum of their cues.
 KERNEL(256)
 void hash_boundaries(Batch batch, Graph graph, const int* labels, u32 earlier, int measure, const int* cues) {
+    SHARED TileBoundaries own;
     if (measure <= LENGTH) cues = labels;  // read, but not used
     FOR_TILES(tile, batch) {
+        if constexpr (ON_GPU) clear(own);  // `visit_prepared` begins with a barrier
         const GraphState state = graph.states[tile.index];
         Boundary* table = graph.boundaries + state.first_edge;
         const u32 spread = spread_of(state, state.capacity);
@@ -91,6 +133,7 @@ void hash_boundaries(Batch batch, Graph graph, const int* labels, u32 earlier, i
                 return Crossing{lesser(a, b), greater(a, b), cue, slot};
             };
             const auto add = [&](Crossing crossing) {
+                if (ON_GPU && add_to_tile(own, crossing, measure)) return;
                 add_crossing_if(true, find_or_enter(table, state, spread, crossing), crossing, measure);
             };
             const auto adds_at_once = [&](Crossing crossing) {
@@ -103,6 +146,8 @@ void hash_boundaries(Batch batch, Graph graph, const int* labels, u32 earlier, i
             if (measure == NO_MEASURE) visit_prepared(pairs.firsts, anew, crossing_at, add, adds_at_once);
             else visit_prepared(pairs.firsts, every, crossing_at, add, adds_at_once);
         }
+        barrier();
+        if constexpr (ON_GPU) add_tile_to_image(own, table, state, spread, measure);
     }
 }
 

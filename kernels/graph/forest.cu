@@ -50,6 +50,26 @@ void read_altitudes(Forest forest, int from_stage, float* altitudes) {
     FOR_GRID(i, forest.count) altitudes[i] = from_stage ? float(forest.joins[i].stage) : forest.joins[i].height;
 }
 
+// Lists the heights of each image's last `count` joins, the last one first. Where it has fewer, the rest are 0.
+KERNEL(256)
+void read_top_heights(Forest forest, int count, float* heights) {
+    FOR_GRID(i, forest.images * count) {
+        const int image = i / count, join = forest.join_starts[image + 1] - 1 - i % count;
+        heights[i] = join >= forest.join_starts[image] ? forest.joins[join].height : 0.0f;
+    }
+}
+
+// Counts each image's joins of a height up to its limit.
+KERNEL(256)
+void count_joins_up_to(Forest forest, const float* limits, int* counts) {
+    FOR_GRID(image, forest.images) {
+        const int first = forest.join_starts[image], joins = forest.join_starts[image + 1] - first;
+        // Heights are not negative, so their bits are in the same order as they are.
+        const auto last_height_of = [&](int count) { return bits_of(forest.joins[first + count - 1].height); };
+        counts[image] = find_span(bits_of(limits[image]), joins + 1, last_height_of);
+    }
+}
+
 // Unites in `parent` the leaves of each image's first `applied` joins, less those that are `done` already, and
 // flags these joins in `taken`. `done` and `taken` may be null.
 KERNEL(256)

@@ -156,7 +156,7 @@ DEVICE void fuse_edges(Graph graph, Team team, Visit visit) {
     const auto fuse = [&](int i) {
         const Edge edge = touched[i];
         for (Probe probe = probe_of(edge);; probe = next_probe(probe)) {
-            int holder = ON_GPU ? -1 : read_fresh(slots + probe.slot);  // a CPU expects the slot to be taken
+            int holder = read_fresh(slots + probe.slot);
             if (holder < 0) holder = swap_if_among_threads(slots + probe.slot, -1, i);
             if (holder < 0) return append_if(true, fused, edge);
             if (const Edge twin = touched[holder]; (twin.a == edge.a) & (twin.b == edge.b)) {

@@ -54,14 +54,46 @@ DEVICE void take_band(Batch batch, Tile tile, int band, SlopeAt slope_at, float 
     }
 }
 
-// `z_slopes` is null except for volumes.
-template <int RADIUS, bool TEXTURE>
+DEVICE u8 gradient_place(float length, int gain) {
+    return lesser(energy_of(length) * gain / BIN_STEPS, LAST_GRADIENT_STEP);
+}
+DEVICE u8 band_place(float steps) { return clamp(int(steps + 0.5f), 0, LAST_BAND_STEP); }
+DEVICE u8 chroma_place(float value) {
+    return band_place(NEUTRAL_STEP + CHROMA_STEPS * value / (magnitude(value) + CHROMA_KNEE));
+}
+
+// Writes each pixel's place along its histograms, in BIN_STEPS to a bin: a plane for the fine gradient of lightness,
+// one for that of chroma, and then one for each band. A thread reads only the gradients that it wrote itself.
+DEVICE void find_places(Batch batch, Tile tile, const float* colours, Gradients fine, u8* places) {
+    const auto plane = [&](int index) { return plane_of(places, batch, index); };
+    if (batch.is_colour) {
+        FOR_PIXELS(pixel, row, column, tile) {
+            plane(0)[pixel] = gradient_place(fine.lightness[pixel], LIGHTNESS_GRADIENT_GAIN);
+            plane(1)[pixel] = gradient_place(fine.chroma[pixel], CHROMA_GRADIENT_GAIN);
+            plane(2)[pixel] = band_place(STEPS_PER_LIGHTNESS * colours[pixel]);
+            plane(3)[pixel] = chroma_place(plane_of(colours, batch, 1)[pixel]);
+            plane(4)[pixel] = chroma_place(plane_of(colours, batch, 2)[pixel]);
+        }
+        return;
+    }
+    FOR_PIXELS(pixel, row, column, tile) {
+        plane(0)[pixel] = gradient_place(fine.lightness[pixel], LIGHTNESS_GRADIENT_GAIN);
+        plane(1)[pixel] = 0;
+    }
+    for (int band = 0; band < batch.bands; ++band) {
+        FOR_PIXELS(pixel, row, column, tile)
+            plane(2 + band)[pixel] = band_place(STEP_OF_ZERO + STEPS_PER_VALUE * plane_of(colours, batch, band)[pixel]);
+    }
+}
+
+// `z_slopes` is null except for volumes. `finish(tile)` is called once a tile has its gradients.
+template <int RADIUS, bool TEXTURE, class Finish>
 DEVICE void blurred_gradients(Batch batch, const float* planes, const float* z_slopes, const Taps taps,
-                              InverseSpacing inverse_spacing, Gradients out, u32* energies) {
+                              InverseSpacing inverse_spacing, Gradients out, u32* energies, Finish finish) {
     constexpr int PITCH = BlurSpace<RADIUS>::PITCH;
     SHARED BlurSpace<RADIUS> space;
     SHARED float dz_squared[TILE_HEIGHT][TILE_WIDTH], so_far[TILE_HEIGHT][TILE_WIDTH];  // each thread's own cells
-    FOR_TILES(tile, batch)
+    FOR_TILES(tile, batch) {
         for (int band = 0; band < batch.bands; ++band) {
             const float weight = batch.is_colour && band > 0 ? 1.0f : 0.5f;
             const float per_z = weight * inverse_spacing.z, per_y = weight * inverse_spacing.y,
@@ -83,25 +115,28 @@ DEVICE void blurred_gradients(Batch batch, const float* planes, const float* z_s
             if (z_slopes) take_band<TEXTURE>(batch, tile, band, in_volume, so_far, out, energies);
             else take_band<TEXTURE>(batch, tile, band, in_picture, so_far, out, energies);
         }
+        finish(tile);
+    }
 }
 
-// Makes the gradients of a slightly blurred image.
-KERNEL(256)
+// Makes the gradients of a slightly blurred image, and the `places` of those and of the `colours` in histograms.
+KERNEL(256, 4)
 void fine_gradients(Batch batch, const float* planes, const float* z_slopes, const Taps* taps,
-                    InverseSpacing inverse_spacing, Gradients out) {
-    blurred_gradients<FINE_RADIUS, false>(batch, planes, z_slopes, *taps, inverse_spacing, out, nullptr);
+                    InverseSpacing inverse_spacing, Gradients out, const float* colours, u8* places) {
+    blurred_gradients<FINE_RADIUS, false>(batch, planes, z_slopes, *taps, inverse_spacing, out, nullptr,
+                                          [&](Tile tile) { find_places(batch, tile, colours, out, places); });
 }
 
 // Makes the gradients of a more blurred image, and their energies in four directions, which describe texture.
-KERNEL(256)
+KERNEL(256, 4)
 void coarse_gradients(Batch batch, const float* planes, const float* z_slopes, const Taps* taps,
                       InverseSpacing inverse_spacing, Gradients out, u32* energies) {
-    blurred_gradients<COARSE_RADIUS, true>(batch, planes, z_slopes, *taps, inverse_spacing, out, energies);
+    blurred_gradients<COARSE_RADIUS, true>(batch, planes, z_slopes, *taps, inverse_spacing, out, energies, [](Tile) {});
 }
 
 // Makes each pixel's boundary `strength`, and its whole fine `gradient`. The strength is mostly gradients divided by
 // the fine gradients all round them, which mutes texture. `surround` is `fine`, in volumes blurred across the slices.
-KERNEL(256)
+KERNEL(256, 4)
 void boundary_strength(Batch batch, Gradients fine, Gradients coarse, Gradients surround, const Taps* given_taps,
                        CueWeights weights, float* gradient, int* strength) {
     constexpr int PITCH = BlurSpace<MAX_RADIUS>::PITCH;
@@ -127,37 +162,5 @@ void boundary_strength(Batch batch, Gradients fine, Gradients coarse, Gradients 
             gradient[pixel] = whole;
             strength[pixel] += int(CUE_STEPS * (weights.chroma_contrast * contrast + weights.gradient * whole));
         }
-    }
-}
-
-DEVICE u8 gradient_place(float length, int gain) {
-    return lesser(energy_of(length) * gain / BIN_STEPS, LAST_GRADIENT_STEP);
-}
-DEVICE u8 band_place(float steps) { return clamp(int(steps + 0.5f), 0, LAST_BAND_STEP); }
-DEVICE u8 chroma_place(float value) {
-    return band_place(NEUTRAL_STEP + CHROMA_STEPS * value / (magnitude(value) + CHROMA_KNEE));
-}
-
-// Makes each pixel's place along its histograms, in BIN_STEPS to a bin: a plane for the fine gradient of lightness,
-// one for that of chroma, and then one for each band.
-KERNEL(256)
-void histogram_places(Batch batch, const float* colours, Gradients fine, u8* places) {
-    const auto plane = [&](int index) { return plane_of(places, batch, index); };
-    if (batch.is_colour) {
-        VECTORISE FOR_GRID(pixel, batch.pixels) {
-            plane(0)[pixel] = gradient_place(fine.lightness[pixel], LIGHTNESS_GRADIENT_GAIN);
-            plane(1)[pixel] = gradient_place(fine.chroma[pixel], CHROMA_GRADIENT_GAIN);
-            plane(2)[pixel] = band_place(STEPS_PER_LIGHTNESS * colours[pixel]);
-            UNROLL for (int band = 1; band < 3; ++band) plane(2 + band)[pixel] =
-                chroma_place(plane_of(colours, batch, band)[pixel]);
-        }
-        return;
-    }
-    VECTORISE FOR_GRID(pixel, batch.pixels) plane(0)[pixel] =
-        gradient_place(fine.lightness[pixel], LIGHTNESS_GRADIENT_GAIN),
-                                            plane(1)[pixel] = 0;
-    for (int band = 0; band < batch.bands; ++band) {
-        VECTORISE FOR_GRID(pixel, batch.pixels) plane(2 + band)[pixel] =
-            band_place(STEP_OF_ZERO + STEPS_PER_VALUE * plane_of(colours, batch, band)[pixel]);
     }
 }

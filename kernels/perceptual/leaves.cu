@@ -68,10 +68,11 @@ void sum_leaves(Batch batch, const int* labels, const u32* energies, const u8* p
                     const bool is_outer_row = y == 0 || y == tile.image.height - 1;
                     const u32 inner_pixels = is_outer_row ? 0 : greater(tile.image.width - 2, 0);
                     const u32 row_place = u32(tile.z) * PLACE_Z + u32(y) * PLACE_Y;
+                    const bool has_strip_below = row == TALLY_STRIP - 1 && top + TALLY_STRIP < tile.height;
                     FOR_COLUMNS(column, tile.width) {
                         const int pixel = start + column, x = tile.x + column, label = labels[pixel];
                         if (label < 0) continue;
-                        const Tally tally = tally_of(slots, rows, label);
+                        const Tally tally = tally_of(slots, rows, label, has_strip_below);
                         int* bins = (int*)tally.words;
                         if (first == 0) {
                             const bool is_on_frame = u32(x - 1) >= inner_pixels;  // x = 0 wraps round

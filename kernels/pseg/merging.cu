@@ -33,12 +33,14 @@ void largest_gradients(Batch batch, const u16* levels, const double* units, Inve
         }
 }
 
-// Records each image's joins, each time merging the least dissimilar pair of neighbours.
+// Records each image's joins from number `first_step` up to `end_step`, each time merging the least dissimilar pair
+// of neighbours. The next launch goes on from there.
 //
 // It works on a copy of the edges' ends, in `pairs`, so the leaves' graph can still be used. `costs` holds the bits
 // of doubles. A dead edge has the pair NO_KEY. `edge_to` must hold -1.
 KERNEL(256)
-void merge_cheapest(Graph graph, Gaussians model, u64* all_pairs, i64* all_costs, int* edge_to) {
+void merge_cheapest(Graph graph, Gaussians model, u64* all_pairs, i64* all_costs, int* edge_to, int first_step,
+                    int end_step) {
     constexpr i64 DEAD = NO_KEY >> 1, STALE = -1;
     SHARED int chosen;
     FOR_BLOCKS(image, graph.images) {
@@ -48,9 +50,10 @@ void merge_cheapest(Graph graph, Gaussians model, u64* all_pairs, i64* all_costs
         i64* costs = all_costs + state.first_edge;
         const auto first = [&](int i) { return int(pairs[i] >> 32); };
         const auto second = [&](int i) { return int(pairs[i]); };
-        FOR_THREADS(i, state.edges) pairs[i] = pair_key(edges[i].a, edges[i].b), costs[i] = STALE;
-        float altitude = 0.0f;
-        for (int step = 0;; ++step) {
+        if (state.joins < first_step) continue;  // an earlier launch made its last merge
+        FOR_THREADS(i, first_step ? 0 : state.edges) pairs[i] = pair_key(edges[i].a, edges[i].b), costs[i] = STALE;
+        float altitude = first_step ? graph.joins[state.first_edge + first_step - 1].height : 0.0f;
+        for (int step = first_step;; ++step) {
             // 1. Price the stale edges, and find the cheapest.
             i64 least = DEAD;
             FOR_THREADS(i, state.edges) {
@@ -60,7 +63,7 @@ void merge_cheapest(Graph graph, Gaussians model, u64* all_pairs, i64* all_costs
                 least = lesser(least, costs[i]);
             }
             least = block_min(least);
-            if (least == DEAD) {
+            if (least == DEAD || step == end_step) {
                 if (is_first_thread()) graph.states[image].joins = step;
                 break;
             }

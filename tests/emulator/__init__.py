@@ -6,9 +6,10 @@ import sys
 
 import pytest
 
-from gpuseg import backends
-from gpuseg.backends import cuda
+from gpuseg import startup
+from gpuseg.backends.cuda.runtime import CudaRuntime
 from gpuseg.backends.runtime import launcher
+from gpuseg.startup import admission
 from tests.emulator import cupy
 
 needs_gcc = pytest.mark.skipif(
@@ -17,9 +18,12 @@ needs_gcc = pytest.mark.skipif(
 
 
 @contextlib.contextmanager
-def emulated(**settings):
-    """Within it `backend="cuda"` runs on a new `cupy.Machine` with these settings, which it yields."""
-    allocate = cuda.CudaRuntime._allocate
+def emulated(is_admitted=True, **settings):
+    """Within it `backend="cuda"` runs on a new `cupy.Machine` with these settings, which it yields.
+
+    The card is spared its self-check and its tuning, unless `is_admitted` is false.
+    """
+    allocate = CudaRuntime._allocate
 
     def allocate_guarded(self, nbytes):
         address, owner = allocate(self, nbytes)
@@ -29,9 +33,11 @@ def emulated(**settings):
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(sys.modules, "cupy", cupy)
         patch.setattr(cupy, "machine", cupy.Machine(**settings))
-        patch.setattr(cuda.CudaRuntime, "_allocate", allocate_guarded)
-        patch.setattr(backends, "_opened", {})
-        backends.resolve("cuda")
+        patch.setattr(CudaRuntime, "_allocate", allocate_guarded)
+        patch.setattr(startup.choice, "_opened", {})
+        if is_admitted:
+            patch.setattr(admission, "admit", lambda *_: None)
+            startup.resolve("cuda")
         cupy.machine.counts.clear()
         yield cupy.machine
         cupy.get_current_stream().synchronize()  # checks the margins of the last buffers

@@ -4,7 +4,9 @@ Arrays are opaque, and new memory is poisoned. A stream does its work only when 
 latest that CUDA allows, so reading a result too early or dropping pinned memory too soon spoils it.
 """
 
+import functools
 import operator
+import re
 import threading
 import weakref
 from collections import Counter, deque
@@ -12,6 +14,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from gpuseg.backends.cuda import modules
 from tests.emulator import device
 
 __version__ = "14.2.0, emulated"
@@ -21,12 +24,13 @@ SMALL_COPY = 2**16  # CUDA may wait for the stream before it copies more than th
 class Machine:
     """What a test sets and what it counts. `machine` is the one in use."""
 
-    def __init__(self, seed=0, capacity=2**36):
+    def __init__(self, seed=0, capacity=2**36, source=None):
+        self.source = source  # that the device runs in place of gpuseg's kernels
         self.random = np.random.default_rng(seed)
-        self.capacity = capacity
+        self.capacity, self.driver = capacity, 13000
         self.used = self.peak = self.pool_limit = 0
         self.counts = Counter()
-        self.faults = []
+        self.faults, self.pooling_streams = [], set()
         self.default_streams = [Stream(device_id=number) for number in range(2)]
 
     def count(self, name, amount=1):
@@ -111,6 +115,7 @@ class _Allocation:
             machine.peak = max(machine.peak, machine.used)
             self.poison = (0x7F, 0xFF, 0xA5)[machine.random.integers(3)]
         self.machine, self.stream, self.margin = machine, get_current_stream(), 0
+        machine.pooling_streams.add(self.stream)
         self.bytes = np.full(nbytes, self.poison, np.uint8)
 
     def __del__(self):
@@ -273,13 +278,19 @@ def _pinned_twin(array):
     return None
 
 
+_all_kernels = functools.cache(modules.all_kernels)
+
+
 class RawModule:
     def __init__(self, *, code, options):
         assert "--fmad=false" in options, "the emulator does not fuse multiply-adds"
         self._code = code
 
     def get_function(self, name):
-        kernel = device.Kernel(device.Module(self._code), name)
+        assert re.search(rf"KERNEL\([^)]*\)\s+void {name}\(", self._code), "the module lacks this kernel"
+        # One build of all the kernels serves all of gpuseg's modules, which spares the tests dozens of builds.
+        code = (machine.source or _all_kernels()) if f" {name}(" in _all_kernels() else self._code
+        kernel = device.Kernel(device.Module(code), name)
 
         def launch(grid, block, arguments):
             (blocks,), (threads,), packed = grid, block, [_bytes_of(value) for value in arguments]
@@ -301,7 +312,10 @@ def _bytes_of(argument):
 
 def get_default_memory_pool():
     return SimpleNamespace(
-        total_bytes=lambda: machine.used, used_bytes=lambda: machine.used, get_limit=lambda: machine.pool_limit
+        total_bytes=lambda: machine.used,
+        used_bytes=lambda: machine.used,
+        get_limit=lambda: machine.pool_limit,
+        free_all_blocks=lambda: None,
     )
 
 
@@ -310,6 +324,9 @@ cuda = SimpleNamespace(
     Stream=Stream,
     get_current_stream=get_current_stream,
     alloc_pinned_memory=_alloc_pinned_memory,
-    runtime=SimpleNamespace(getDeviceProperties=lambda number: {"name": b"Emulator"}),
+    runtime=SimpleNamespace(
+        getDeviceProperties=lambda number: {"name": b"Emulator"}, driverGetVersion=lambda: machine.driver
+    ),
+    nvrtc=SimpleNamespace(getVersion=lambda: (13, 0)),
 )
 machine = Machine()

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import os
 import re
+import threading
 from pathlib import Path
 from unittest import mock
 
@@ -21,6 +22,9 @@ SANITIZED = (
     "-fno-sanitize-recover=all",
     "-g1",
 )
+
+
+_building = threading.Lock()
 
 
 class DeviceFault(RuntimeError):
@@ -43,13 +47,18 @@ def _block_variables(declaration):
     return " ".join(f"BLOCK_VARIABLE({name}, {extents}, {type_name})" for name, extents in found)
 
 
+def Module(code):
+    with _building:  # the backend loads its modules on several threads
+        return _Module(code)
+
+
 @functools.cache
-class Module:
+class _Module:
     """Where AddressSanitizer is preloaded the kernels are built for it; elsewhere they are traced."""
 
     def __init__(self, code):
         self.launch = _scheduler()
-        self.bounds = {name: int(threads) for threads, name in re.findall(r"KERNEL\((\d+)\)\s+void (\w+)", code)}
+        self.bounds = {name: int(threads) for threads, name in re.findall(r"KERNEL\((\d+)[^)]*\)\s+void (\w+)", code)}
         code = re.sub(r"(?<!define )\bSHARED (\w+(?:<[^>]*>)?) ([^;\n]*);", _block_variables, code)
         code = (HERE / "builtins.h").read_text() + code + "".join(f"\nENTRY({name})" for name in self.bounds)
         checks = SANITIZED if "asan" in os.environ.get("LD_PRELOAD", "") else TRACED

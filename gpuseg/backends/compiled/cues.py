@@ -41,9 +41,8 @@ def pixel_cues(batch: Batch, weights: CueWeights) -> Cues:
     fine_planes = batch.planes("float", 1 + batch.is_colour)
     fine, coarse = _gradients(batch, fine_planes), _gradients(batch, batch.planes("float", 1 + batch.is_colour))
     energies, places = batch.planes("u32"), batch.planes("u8", 2 + batch.bands)
-    batch.on_tiles("fine_gradients", *_across_slices(batch, planes, FINE, True), inverse_spacing, fine)
+    batch.on_tiles("fine_gradients", *_across_slices(batch, planes, FINE, True), inverse_spacing, fine, planes, places)
     batch.on_tiles("coarse_gradients", *_across_slices(batch, planes, COARSE, True), inverse_spacing, coarse, energies)
-    batch.on_pixels("histogram_places", planes, fine, places)
     del planes
 
     gradient, strength = batch.planes("float"), batch.planes("int")

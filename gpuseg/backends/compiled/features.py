@@ -42,10 +42,9 @@ class FeatureGraph(SecondPass):
         runtime.launch("pool_features", patches, batch.struct, self._features, *pooled)
         self.graph.on_teams("average_features", self.regions, self._features)
 
-    def merge_round(self) -> None:
-        self._rounds += 1
+    def _take_round(self, parts: int) -> None:
         for step in Step:
-            take_steps(self.graph, self.regions, self.weights, step)
+            take_steps(self.graph, self.regions, self.weights, step, parts=parts)
             if step in (Step.PRICE, Step.ABSORB, Step.DESCRIBE):
                 self.graph.on_teams("feature_step", self.regions, self._features, self._feature_weights, step)
 

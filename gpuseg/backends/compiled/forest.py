@@ -49,14 +49,27 @@ class Forest:
         )
 
     @classmethod
-    def from_graph(cls, graph: EdgeLists, leaves: Partition, order: Sequence[str], by_stage: bool = False) -> "Forest":
-        """The joins that a graph has recorded, sorted by the fields in `order`, the last deciding first."""
-        runtime, states = graph.runtime, graph.states()
-        starts = starts_of(states["joins"])
+    def from_graph(
+        cls,
+        graph: EdgeLists,
+        leaves: Partition,
+        order: Sequence[str],
+        by_stage: bool = False,
+        join_counts: np.ndarray | None = None,
+    ) -> "Forest":
+        """The joins that a graph has recorded, sorted by the fields in `order`, the last deciding first.
+
+        A caller that knows how many joins each image has spares a wait for the device by passing `join_counts`.
+        """
+        runtime, stages = graph.runtime, join_counts  # every stage makes a join, so there are no more stages than joins
+        if join_counts is None or stages is None:
+            states = graph.states()
+            join_counts, stages = states["joins"], states["round"]
+        starts = starts_of(join_counts)
         forest = cls(leaves, runtime.empty("Join", starts[-1]), starts, by_stage)
-        graph.most_edges = largest(states["joins"])
+        graph.most_edges = largest(join_counts)
         graph.on_teams("pack_joins", forest.device_starts, forest.joins)
-        counts = largest(leaves.counts), largest(states["round"]), forest.images - 1, forest.total
+        counts = largest(leaves.counts), largest(stages), forest.images - 1, forest.total
         leaf_bits, stage_bits, image_bits, position_bits = map(int.bit_length, counts)
         for layout in _key_layouts(tuple(order), leaf_bits, stage_bits, image_bits, position_bits):
             keys, joins = runtime.empty("u64", forest.total), runtime.empty("Join", forest.total)
@@ -86,6 +99,16 @@ class Forest:
         self.on_joins("read_altitudes", self.by_stage, altitudes)
         return self._per_image(self.runtime.download(altitudes))
 
+    def top_heights(self, count: int) -> np.ndarray:
+        heights = self.runtime.empty("float", self.images * count)
+        self.runtime.launch_over("read_top_heights", heights.size, self.struct, count, heights)
+        return self.runtime.download(heights).reshape(self.images, count)
+
+    def merges_up_to(self, heights: np.ndarray) -> np.ndarray:
+        runtime, counts = self.runtime, self.runtime.empty("int", self.images)
+        runtime.launch_over("count_joins_up_to", self.images, self.struct, runtime.upload("float", heights), counts)
+        return runtime.download(counts).astype(np.int64)
+
     def on_teams(self, kernel: str, most_joins: int, *arguments: Any) -> None:
         parts = self.runtime.parts(self.images, most_joins)
         self.runtime.launch(kernel, self.images * parts, self.struct, parts, *arguments)
@@ -93,7 +116,7 @@ class Forest:
     def numbered_merges(self) -> Buffer:
         """kernels/graph/numbering.cu explains the steps."""
         runtime, most, nodes = self.runtime, int(self.merge_counts.max()), self.leaves.total + self.total
-        merges, longest = runtime.empty("int", 2 * self.total), runtime.longest_chain
+        merges, longest = runtime.empty("int", 2 * self.total), runtime.launching.longest_chain
         self.on_teams("name_ends", most, merges)
         for doublings in reversed(range((max(most - 1, 0) // longest).bit_length())):
             length, parent, latest = longest << doublings, runtime.indices(nodes), runtime.indices(nodes)

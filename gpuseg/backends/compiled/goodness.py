@@ -7,6 +7,7 @@ import numpy as np
 from gpuseg.backends.compiled.batch import Batch
 from gpuseg.backends.compiled.forest import Forest
 from gpuseg.backends.compiled.graph import Graph
+from gpuseg.backends.compiled.layout import largest
 from gpuseg.backends.compiled.partition import Partition
 from gpuseg.backends.constants.goodness import similarity_rate
 from gpuseg.backends.curves import curve_of
@@ -50,7 +51,13 @@ def _describe_nodes(forest: Forest) -> Any:
         means=runtime.empty("float", count * bands),
         bands=bands,
     )
-    runtime.launch("describe_nodes", forest.images, forest.struct, leaves.groups, sum_levels(leaves), nodes)
+    most_joins = largest(forest.merge_counts)
+    forest.on_teams("start_nodes", largest(leaves.counts) + most_joins, leaves.groups, sum_levels(leaves), nodes)
+    # While it waits for one join's sums, a block could look at about a thousand items. Its 64 threads share the bands.
+    joins = runtime.launching.steps_in_a_launch(forest.images, 1000 * (1 + bands // 64))
+    for first in range(0, most_joins, joins):
+        runtime.launch("add_up_nodes", forest.images, forest.struct, nodes, first, first + joins)
+    runtime.launch_over("average_nodes", count, nodes, count)
     return nodes
 
 

@@ -2,6 +2,7 @@
 
 from gpuseg.backends.compiled.forest import Forest
 from gpuseg.backends.compiled.graph import Graph
+from gpuseg.backends.compiled.layout import largest
 from gpuseg.backends.compiled.partition import Partition
 from gpuseg.backends.constants.goodness import band_groups
 from gpuseg.backends.constants.graph import EdgeMeasure
@@ -33,9 +34,11 @@ def merge_cheapest(leaves: Partition) -> Forest:
     leaves.on_pieces("sum_moments", leaves.grouped_levels, model)
     runtime.launch("fit_gaussians", leaves.total, model, leaves.device_starts, batch.count)
     pairs, costs = runtime.empty("u64", graph.capacity), runtime.empty("i64", graph.capacity)
-    runtime.launch(
-        "merge_cheapest", batch.count, graph.struct, model, pairs, costs, runtime.filled("int", leaves.total, -1)
-    )
+    edge_to = runtime.filled("int", leaves.total, -1)
+    # A merge looks at every edge of its image, and inverts one matrix for each group of bands.
+    steps = runtime.launching.steps_in_a_launch(batch.count, graph.most_edges + groups * width**3)
+    for first in range(0, largest(leaves.counts), steps):
+        runtime.launch("merge_cheapest", batch.count, graph.struct, model, pairs, costs, edge_to, first, first + steps)
     forest = Forest.from_graph(graph, leaves, order=())
     forest.leaf_graph = graph
     return forest

@@ -26,8 +26,9 @@ class SecondPass(PerceptualGraph):
 
     def __init__(self, first: FirstPass, forest: Forest, applied: np.ndarray) -> None:
         leaves, runtime, earlier = forest.leaves, forest.runtime, first.rounds.graph
-        self.leaves, self.weights, self._batch, self._rounds = leaves, first.rounds.weights, leaves.batch, 0
+        self.leaves, self.weights, self._batch = leaves, first.rounds.weights, leaves.batch
         self._lower, self._applied = forest, runtime.upload("int", applied)
+        self._merges_to_make = forest.merge_counts - applied
         #: Each leaf's region.
         self._owners = owners = forest.linked(applied)
         number_components(runtime, owners, leaves.device_starts)
@@ -48,7 +49,8 @@ class SecondPass(PerceptualGraph):
 
     def _spliced(self) -> Forest:
         """The cut's merges, and then this pass's."""
-        lower, upper = self._lower, Forest.from_graph(self.graph, self.leaves, order=("b", "a", "stage", "height"))
+        lower, order = self._lower, ("b", "a", "stage", "height")
+        upper = Forest.from_graph(self.graph, self.leaves, order, join_counts=self._merges_to_make)
         joins = lower.runtime.empty("Join", lower.total)
         lower.on_joins("splice_joins", upper.struct, self._applied, joins)
         return Forest(self.leaves, joins, lower.starts)

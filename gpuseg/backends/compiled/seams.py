@@ -11,7 +11,7 @@ from gpuseg.backends.compiled.batch import Batch
 from gpuseg.backends.compiled.cues import Cues
 from gpuseg.backends.compiled.graph import EdgeLists
 from gpuseg.backends.compiled.partition import Partition, link_pixels
-from gpuseg.backends.compiled.rounds import ROUNDS_PER_LOOK, graph_of_leaves, new_regions, take_steps
+from gpuseg.backends.compiled.rounds import FEWEST_ROUNDS, graph_of_leaves, new_regions, take_steps
 from gpuseg.backends.constants.pixels import CENTRE
 from gpuseg.backends.constants.regions import CostWeights, sums_per_region
 from gpuseg.backends.constants.rounds import RoundStep as Step
@@ -85,7 +85,7 @@ def _advance(graph: EdgeLists, regions: Any, seams: Any, weights: Any, last_to_w
             graph.on_teams("seam_step", regions, seams, weights, step)
 
     for now in itertools.count():
-        if now % ROUNDS_PER_LOOK == 0 and not graph.states()["edges"][0]:
+        if now % FEWEST_ROUNDS == 0 and not graph.states()["edges"][0]:
             break
         take_steps(graph, regions, weights, Step.PRICE)
         take(SeamStep.WATCH, *[SeamStep.RECALL] * (now <= last_to_wake))

@@ -26,6 +26,12 @@ class Forest:
     def altitudes(self) -> list[np.ndarray]:
         return [self._altitudes]
 
+    def top_heights(self, count: int) -> np.ndarray:
+        return np.pad(self._altitudes[::-1], (0, count))[None, :count]
+
+    def merges_up_to(self, heights: np.ndarray) -> np.ndarray:
+        return self._altitudes.searchsorted(heights, "right")
+
     def merges(self) -> list[np.ndarray]:
         count = self.leaves.count
         parent, merges = list(range(count + len(self.joins))), []

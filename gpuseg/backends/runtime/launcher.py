@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpuseg.backends.constants.graph import SCAN_CHUNK
+from gpuseg.backends.launching import Launching
 from gpuseg.backends.runtime import source
 
 MARGIN = 64  # spare bytes at each end of a buffer; kernels/base/batch.cuh says why
@@ -67,15 +68,11 @@ class Runtime(ABC):
     """Allocates, copies and launches on one device."""
 
     tile: tuple[int, int]
-    #: The most items that one thread should take in turn, where each depends on the one before.
-    longest_chain: int
+    launching: Launching
+    #: An image with more edges than this takes its rounds as launches of many blocks.
+    edges_for_one_block: int
     #: Whether one thread runs all of each kernel.
     is_serial = False
-
-    @property
-    @abstractmethod
-    def edges_for_one_block(self) -> int:
-        """An image with more edges than this takes its rounds as launches of many blocks."""
 
     @abstractmethod
     def _allocate(self, nbytes: int) -> tuple[int, Any]:
@@ -118,7 +115,7 @@ class Runtime(ABC):
 
     def launch_over(self, name: str, items: int, *arguments: Any) -> None:
         """Launches a kernel that strides over `items` with the whole grid."""
-        self.launch(name, -(-int(items) // 1024), *arguments)
+        self.launch(name, -(-int(items) // self.launching.items_per_block), *arguments)
 
     def reserve(self, nbytes: int) -> None:  # noqa: B027
         """Raises `MemoryError` if a step that takes this much cannot fit. A GPU says so by itself."""
@@ -152,7 +149,7 @@ class Runtime(ABC):
         return buffer
 
     def constant(self, type_name: str, array: np.ndarray) -> Buffer:
-        """As `upload`, for a C-ordered array of that type which nothing writes."""
+        """As `upload`, for a C-ordered array of that type which nothing writes and which is never freed."""
         return self.upload(type_name, array)
 
     def download(self, buffer: Buffer) -> np.ndarray:

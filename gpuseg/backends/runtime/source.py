@@ -17,6 +17,7 @@ from gpuseg.backends import constants
 from gpuseg.system.caching import cached
 
 _INCLUDE = re.compile(r'#include "(.+)"')
+_KERNEL = re.compile(r"(?<=\n)(?:ATOMIC_)?KERNEL\([\d, ]+\)(\s+void (\w+)\()")
 
 SCALARS: dict[str, Any] = {
     "u8": ctypes.c_uint8,
@@ -90,21 +91,44 @@ def preamble() -> Iterator[str]:
             yield f"struct {name} {{ float {', '.join(field.name for field in dataclasses.fields(value))}; }};\n"
 
 
-@functools.cache
-def _kernels() -> str:
+def _joined(texts: dict[str, str]) -> str:
     """The files are concatenated, since CuPy's cache would not see a change in an included one."""
-    numbered = (f'#line 1 "{name}"\n{_INCLUDE.sub("", text)}' for name, text in files().items())
+    numbered = (f'#line 1 "{name}"\n{_INCLUDE.sub("", text)}' for name, text in texts.items())
     return "".join([*preamble(), *numbered])
 
 
 @functools.cache
 def _code() -> str:
-    return re.sub(r"//.*", "", _kernels())
+    return re.sub(r"//.*", "", _joined(files()))
+
+
+def _with_tile(tile: tuple[int, int], text: str) -> str:
+    return f"constexpr int TILE_HEIGHT = {tile[0]}, TILE_WIDTH = {tile[1]};\n{text}"
 
 
 def full_source(tile: tuple[int, int]) -> str:
     """All the kernels as one text."""
-    return f"constexpr int TILE_HEIGHT = {tile[0]}, TILE_WIDTH = {tile[1]};\n{_kernels()}"
+    return _with_tile(tile, _joined(files()))
+
+
+def source_of(file: str, tile: tuple[int, int]) -> str:
+    """One file with all that it builds on. The other files' kernels become templates, which are never compiled."""
+    needed = _with_includes(file)
+    texts = {name: _KERNEL.sub(r"template <class> DEVICE\1", text) for name, text in files().items() if name in needed}
+    return _with_tile(tile, _joined(texts | {file: files()[file]}))
+
+
+def _with_includes(file: str) -> set[str]:
+    return {file}.union(*map(_with_includes, _INCLUDE.findall(files()[file])))
+
+
+@functools.cache
+def kernels_in(file: str) -> list[str]:
+    return [name for _, name in _KERNEL.findall(files()[file])]
+
+
+def file_of(kernel: str) -> str:
+    return next(file for file in files() if kernel in kernels_in(file))
 
 
 def _declarations(text: str) -> list[Declaration]:
@@ -124,7 +148,7 @@ def signature(name: str) -> Signature:
 
 @functools.cache
 def _kernel_heads() -> dict[str, tuple[str, str, str]]:
-    found = re.findall(r"\n(ATOMIC_)?KERNEL\((\d+)\)\s+void (\w+)\(([^)]*)\)", _code())
+    found = re.findall(r"\n(ATOMIC_)?KERNEL\((\d+)[^)]*\)\s+void (\w+)\(([^)]*)\)", _code())
     return {name: (atomic, threads, parameters) for atomic, threads, name, parameters in found}
 
 

@@ -1,12 +1,11 @@
 """The default method's scales of altitude and its automatic cuts.
 
-A rule takes the rising costs of a batch's merges, one image after another, and how many each image has. Only
-the highest costs of an image decide its scale. Logarithms are read off the floats' bits, so that they are
-the same on every processor.
+Only an image's highest costs decide its scale and its cut. So a rule takes `top`, which has a row for each image
+with its highest costs in falling order and 0 where it has too few, and `counts`, the number of each image's merges.
+Logarithms are read off the floats' bits, so that they are the same on every processor.
 """
 
-import itertools
-from collections.abc import Iterable
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,29 +15,35 @@ from gpuseg.backends.constants.values import LEAST_EDGE
 TOP = 32  # merges whose geometric mean is a photo's typical top cost
 CROWD, ABOVE_CROWD = 99, 1.8  # this many merges from the top they lie close, and this many octaves up they do not
 _ONE, _OCTAVE = 0x3F800000, 2**23
-_FROM_END = np.array([*range(TOP), CROWD]) + 1
+LOOKED_AT = 128  # the length of a row of `top`. It holds the crowd, and nearly always a photo's cut
+_RANKS = np.array([*range(TOP), CROWD])
 
 
 def _as_float(octaves: np.ndarray) -> np.ndarray:
     return (_ONE + octaves * _OCTAVE).astype(np.int32).view(np.float32)
 
 
-def _top_costs(costs: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def top_of(costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`top` and `counts` for one image, from its rising costs or at least the last `LOOKED_AT` of them."""
+    top = np.zeros((1, LOOKED_AT), np.float32)
+    top[0, : len(costs)] = costs[::-1][:LOOKED_AT]
+    return top, np.array([len(costs)])
+
+
+def automatic_merges(rule: "CutRule", costs: np.ndarray) -> int:
+    """How many of one image's rising costs lie within its automatic cut."""
+    return int(costs.searchsorted(rule.limits(*top_of(costs))[0], "right"))
+
+
+def _top_octaves(top: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """In octaves, for each image: its typical top cost, its highest, and that of the crowd. A missing cost is 0."""
-    places = counts.cumsum()[:, None] - _FROM_END
-    bits = costs.view(np.int32).take(places, mode="clip") if costs.size else places
-    octaves = (bits - _ONE) * (counts[:, None] >= _FROM_END) / _OCTAVE
+    octaves = (top.view(np.int32)[:, _RANKS] - _ONE) * (counts[:, None] > _RANKS) / _OCTAVE
     return octaves[:, :TOP].sum(axis=1) / _within(counts, 1, TOP), octaves[:, 0], octaves[:, TOP]
 
 
 def _within(values: np.ndarray, low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
     """`np.clip` takes several times as long on short arrays."""
     return np.minimum(np.maximum(values, low), high)
-
-
-def _counts_up_to(limits: Iterable[np.floating], costs: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    spans = itertools.pairwise(itertools.accumulate(counts.tolist(), initial=0))
-    return np.array([costs[a:b].searchsorted(limit, "right") for (a, b), limit in zip(spans, limits, strict=False)])
 
 
 @dataclass(frozen=True)
@@ -59,16 +64,18 @@ class PhotoRule:
     #: `depth` lifts the cut no higher than this, so that a drawing's boldest edge does not hide its faint shapes.
     ceiling: float = np.inf
 
-    def altitudes(self, costs: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        return costs / _as_float(self.adaptation * _top_costs(costs, counts)[0]).repeat(counts)
+    def altitudes(self, costs: np.ndarray, top: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """Of any costs of the one image that `top` and `counts` describe."""
+        return costs / _as_float(self.adaptation * _top_octaves(top, counts)[0])
 
-    def merges(self, costs: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        typical, highest, crowd = _top_costs(costs, counts)
+    def limits(self, top: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """The highest cost that each image's automatic cut applies."""
+        typical, highest, crowd = _top_octaves(top, counts)
         usual, lowest = self.slope * typical + self.offset, np.minimum(typical, crowd + ABOVE_CROWD)
         limits = _within(np.maximum(highest - self.clearance, lowest), usual - self.leeway, usual)
         limits = _within(limits, typical - self.leeway, typical + self.leeway)
         above_noise = np.minimum(highest - self.depth, self.ceiling)
-        return _counts_up_to(_as_float(np.maximum(limits, above_noise)), costs, counts)
+        return _as_float(np.maximum(limits, above_noise))
 
 
 @dataclass(frozen=True)
@@ -77,12 +84,18 @@ class SceneRule:
 
     level: float
 
-    def altitudes(self, costs: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    def altitudes(self, costs: np.ndarray, *_: np.ndarray) -> np.ndarray:
         """The fourth root, which grows about as a boundary's contrast does."""
         return np.sqrt(np.sqrt(costs)) / np.sqrt(np.sqrt(np.float32(self.level)))
 
-    def merges(self, costs: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        return _counts_up_to(itertools.repeat(np.float32(1)), self.altitudes(costs, counts), counts)
+    def limits(self, top: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        return np.full(len(counts), self._highest_at_altitude_1)
+
+    @functools.cached_property
+    def _highest_at_altitude_1(self) -> np.float32:
+        """The roots round a few of the costs just above the level down to 1."""
+        nearby = (np.float32(self.level).view(np.int32) + np.arange(64, dtype=np.int32)).view(np.float32)
+        return nearby[self.altitudes(nearby) <= 1][-1]
 
 
 @dataclass(frozen=True)
@@ -92,12 +105,11 @@ class BoundaryRule:
     #: Of the highest altitude, where the automatic cut lies. Not every map's strongest boundaries reach 1.
     share: float
 
-    def altitudes(self, costs: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    def altitudes(self, costs: np.ndarray, *_: np.ndarray) -> np.ndarray:
         return costs
 
-    def merges(self, costs: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        highest = np.append(np.float32(0), costs)[np.cumsum(counts)]
-        return _counts_up_to(np.maximum(self.share * highest, np.float32(LEAST_EDGE)), costs, counts)
+    def limits(self, top: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        return np.maximum(self.share * top[:, 0], np.float32(LEAST_EDGE))
 
 
 CutRule = PhotoRule | SceneRule | BoundaryRule

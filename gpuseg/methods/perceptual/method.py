@@ -9,6 +9,7 @@ from gpuseg.backends.operations import Batch, Forest, Operations, Partition
 from gpuseg.image.raster import Raster
 from gpuseg.methods.memory import perceptual_bytes
 from gpuseg.methods.perceptual import drawings, top
+from gpuseg.methods.perceptual.detail import LOOKED_AT, top_of
 from gpuseg.methods.perceptual.tuning import EDGE_WEIGHT, Tuning, tuning_for
 from gpuseg.methods.selection import DEFAULT_SIGMA
 
@@ -66,11 +67,15 @@ class Perceptual:
         return drawings.without_shreds(ops, batch, forest).without_small(min_size)
 
     def altitudes(self, forest: Forest) -> list[np.ndarray]:
-        rule, counts = self.tuning_for(forest.leaves.batch).cut, forest.merge_counts
-        return np.split(rule.altitudes(np.concatenate(forest.altitudes()), counts), np.cumsum(counts)[:-1])
+        rule = self.tuning_for(forest.leaves.batch).cut
+        return [rule.altitudes(costs, *top_of(costs)) for costs in forest.altitudes()]
 
     def automatic_merges(self, ops: Operations, batch: Batch, forest: Forest) -> np.ndarray:
-        merges = self.tuning_for(batch).cut.merges(np.concatenate(forest.altitudes()), forest.merge_counts)
+        highest = forest.top_heights(LOOKED_AT)
+        limits = self.tuning_for(batch).cut.limits(highest, forest.merge_counts)
+        is_open = highest > limits[:, None]
+        # The device need only be asked about a cut that lies below all of these heights.
+        merges = forest.merges_up_to(limits) if is_open[:, -1].any() else forest.merge_counts - is_open.sum(axis=1)
         return drawings.keeping_shapes(ops, batch, forest, merges)
 
     def bytes_needed(self, raster: Raster) -> int:

@@ -9,8 +9,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from gpuseg import backends
-from gpuseg.backends.operations import Batch, Operations
+from gpuseg import startup
+from gpuseg.backends.operations import Backend, Batch, Operations
 from gpuseg.batching.execution import BAD_IMAGE, Runner, Task
 from gpuseg.image import arrays, validation
 from gpuseg.image.options import whole_number
@@ -29,7 +29,7 @@ def run(
     settings, layers = _settings_and_layers(images, options)
     if isinstance(images, str | Raster):
         raise TypeError("this takes several images; put the one in a list, or call the function for one image")
-    chosen = backends.resolve(backend)
+    chosen = startup.resolve(backend, task.method)
     # Each image of a DataArray has coordinates of its own.
     stack_origin = arrays.Origin.of(images) if arrays.is_array(images) and not arrays.is_lazy(images) else None
     # A generator may refill one array for each image, as video readers do, while we are reading ahead.
@@ -43,7 +43,7 @@ def run(
             origins.append(stack_origin or _origin_of(image, settings))
             own = dict(zip(layers, entries, strict=True))
             try:
-                raster = validation.describe(image, on_device=chosen.on_device, **settings, **own)
+                raster = _described(image, chosen, task, **settings, **own)
                 yield task.prepare(_own_copy(raster) if may_be_refilled else raster)
             except BAD_IMAGE as error:
                 yield error
@@ -52,8 +52,8 @@ def run(
 
 
 def run_one(task: Task, image: Any, *, backend: str | None = None, **options: Any) -> tuple[Any, arrays.Origin]:
-    stated, chosen = given(options), backends.resolve(backend)
-    raster = task.prepare(validation.describe(image, on_device=chosen.on_device, **stated))
+    stated, chosen = given(options), startup.resolve(backend, task.method)
+    raster = task.prepare(_described(image, chosen, task, **stated))
     result, origin = Runner(chosen, task).result(raster), _origin_of(image, stated)
     if isinstance(result, Exception):
         raise result
@@ -69,6 +69,14 @@ def run_stack(task: Task, images: Any, **options: Any) -> Any:
         labels = arrays.stack((labels for labels, _ in raising(run(task, images, **options))), images.shape[0])
     axis = _axis_within_stack(images.shape, options.get("channel_axis", "auto"), options.get("colorspace"))
     return arrays.Origin.of(images, 1 if axis == 0 else axis).restore(labels)
+
+
+def _described(image: Any, backend: Backend, task: Task, **options: Any) -> Raster:
+    """An image on another GPU than the current one is segmented there, so that one must pass its self-check too."""
+    raster = validation.describe(image, on_device=backend.on_device, **options)
+    if (device := arrays.device_of(raster.pixels)) is not None:
+        startup.admit(backend, task.method, device)
+    return raster
 
 
 def _origin_of(image: Any, settings: dict[str, Any]) -> arrays.Origin:
@@ -90,7 +98,7 @@ def _numbered(error: Exception, index: int) -> Exception:
 
 def _run_described_once(task: Task, images: Any, *, backend: str | None = None, **options: Any) -> Any:
     """The labels, or None for a stack whose images each need work of their own before they can be read."""
-    (settings, layers), chosen = _settings_and_layers(images, options), backends.resolve(backend)
+    (settings, layers), chosen = _settings_and_layers(images, options), startup.resolve(backend, task.method)
     masks = layers.pop("mask", None)
     if isinstance(images, np.ma.MaskedArray) or arrays.is_lazy(images) or arrays.is_lazy(masks):
         return None
@@ -101,9 +109,7 @@ def _run_described_once(task: Task, images: Any, *, backend: str | None = None, 
         masks if masks is None else arrays.adopt(masks, chosen.on_device),
     )
     try:
-        first = validation.describe(
-            images[0], on_device=chosen.on_device, mask=None if masks is None else masks[0], **settings
-        )
+        first = _described(images[0], chosen, task, mask=None if masks is None else masks[0], **settings)
         stack = stack_of(task.prepare(first), images, masks)
     except BAD_IMAGE as error:
         raise _numbered(error, 0) from error

@@ -1,27 +1,17 @@
-"""The `cuda` backend: the kernels as CuPy RawKernels."""
+"""Allocating, copying and launching through CuPy."""
 
-import contextlib
 import ctypes
 import functools
 import operator
-import sys
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from gpuseg.backends import compiled, cpu, extras
-from gpuseg.backends.operations import Batch
+from gpuseg.backends.cuda.card import Card
+from gpuseg.backends.cuda.modules import TILE
 from gpuseg.backends.runtime import source
 from gpuseg.backends.runtime.launcher import Buffer, Runtime, dtype_of
-from gpuseg.image import arrays
-from gpuseg.image.raster import Raster
-from gpuseg.image.stack import Stack
-
-TILE = (32, 64)
-OPTIONS = ("--std=c++17", "--fmad=false")
-MAX_BLOCKS = 2**16  # kernels stride over whatever is left
 
 SMALL_COPY = 2**16  # bytes that CUDA takes from ordinary memory without waiting for the stream
 MOST_PINNED = 2**28  # CuPy keeps pinned memory for good, so larger copies go without
@@ -31,16 +21,11 @@ class CudaRuntime(Runtime):
     """Queues one batch's work on the current stream."""
 
     tile = TILE
-    longest_chain = 256
 
-    def __init__(self, cupy: Any, kernel_named: Callable[[str], Any], images: int = 1) -> None:
-        self._cupy, self._kernel_named, self._images = cupy, kernel_named, images
+    def __init__(self, cupy: Any, card: Card, images: int = 1) -> None:
+        self._cupy, self._card, self.launching = cupy, card, card.launching
+        self.edges_for_one_block = self.launching.edges_for_one_block(images)
         self._in_flight: list[np.ndarray] = []  # pinned memory that queued copies have yet to read
-
-    @property
-    def edges_for_one_block(self) -> int:
-        """With a block to each image, a small batch would leave most of the GPU idle."""
-        return min(max(2**9 * self._images, 2**13), 2**15)
 
     def _allocate(self, nbytes: int) -> tuple[int, Any]:
         memory = self._cupy.empty(nbytes, np.uint8)
@@ -48,7 +33,7 @@ class CudaRuntime(Runtime):
 
     def _run(self, kernel: source.Signature, blocks: int, arguments: list[Any]) -> None:
         packed = tuple(map(operator.call, _packers(kernel.name), arguments))
-        self._kernel_named(kernel.name)((min(blocks, MAX_BLOCKS),), (kernel.threads,), packed)
+        self._card.modules.kernel(kernel.name)((min(blocks, self.launching.most_blocks),), (kernel.threads,), packed)
 
     @staticmethod
     def _bytes(buffer: Buffer) -> Any:
@@ -79,11 +64,18 @@ class CudaRuntime(Runtime):
         self._in_flight.clear()
         return out
 
+    def constant(self, type_name: str, array: np.ndarray) -> Buffer:
+        if (buffer := self._card.constants.get(id(array))) is None:
+            buffer = self.upload(type_name, array)
+            self._cupy.cuda.get_current_stream().synchronize()  # other streams may read it from now on
+            buffer = self._card.constants.setdefault(id(array), buffer)
+        return buffer
+
     def sort(self, keys: Buffer) -> None:
         self._bytes(keys).view(np.uint64).sort()
 
     def parts(self, images: int, items: int) -> int:
-        return max(1, min(-(-int(items) // 1024), 8192 // images))
+        return max(1, min(-(-int(items) // self.launching.items_per_block), self.launching.most_blocks // images))
 
     def expose(self, arrays: Sequence[Any]) -> tuple[list[tuple[int, tuple[int, ...]]], Any]:
         """Host arrays travel together in one copy. Those on this GPU are read where they lie."""
@@ -138,81 +130,3 @@ def _packer(parameter: source.Declaration) -> Callable[[Any], Any]:
         return np.frombuffer(value, whole)  # an array of one element goes by value
 
     return pack_struct
-
-
-@contextlib.contextmanager
-def _explaining_a_wait() -> Iterator[None]:
-    """CuPy does not tell whether its cache holds the kernels, but only compiling them takes this long."""
-    notice = "gpuseg: compiling the kernels for this GPU; this happens once and takes some seconds"
-    timer = threading.Timer(2, print, [notice], {"file": sys.stderr})
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
-
-
-class CudaBackend:
-    name = "cuda"
-    ops = cpu.CpuBackend.ops  # the same launches, on another runtime
-    on_device = True
-    chunk_images = 2**14
-    memory_name = "GPU memory"
-    memory_factor = 1.0
-
-    def __init__(self) -> None:
-        try:
-            import cupy
-        except ImportError as error:
-            cause = str(error).strip().splitlines()[0]
-            raise RuntimeError(f"CuPy cannot be imported ({cause}); {extras.advice()}") from error
-        self._cupy = cupy
-        self._of_thread = threading.local()
-        try:
-            card = cupy.cuda.runtime.getDeviceProperties(self.current_device())["name"].decode()
-            # A RawKernel builds itself for each device that it is launched on.
-            module = cupy.RawModule(code=source.full_source(TILE), options=OPTIONS)
-            self._kernel_named = functools.cache(module.get_function)
-            runtime = CudaRuntime(cupy, self._kernel_named)
-            runtime.empty("int", 1)  # starts CUDA, which can take seconds too
-            with _explaining_a_wait():
-                runtime.download(runtime.indices(1))
-        except Exception as error:  # CuPy's driver, runtime and compiler errors share no base class
-            raise RuntimeError(f"{type(error).__name__}: {str(error).strip()[:2000]}; {extras.advice()}") from error
-        self.detail = f"{card}, CuPy {cupy.__version__}"
-
-    def workers(self, from_device: bool) -> int:
-        """Chunks take turns on two streams, so that one's copies and Python overlap the other's kernels."""
-        return 1 if from_device else 2
-
-    def chunk_pixels(self, from_device: bool) -> int:
-        return 2**26 if from_device else 2**24
-
-    def current_device(self) -> int:
-        return self._cupy.cuda.Device().id
-
-    def free_bytes(self, device: int | None) -> int:
-        """What CuPy's pool can still give, within its limit."""
-        with self._cupy.cuda.Device(device) as chosen:
-            pool = self._cupy.get_default_memory_pool()
-            most = chosen.mem_info[0] + pool.total_bytes()
-            return min(most, pool.get_limit() or most) - pool.used_bytes()
-
-    @contextlib.contextmanager
-    def load(self, rasters: Sequence[Raster], device: int | None) -> Iterator[Batch]:
-        with self._cupy.cuda.Device(device) as chosen, self._stream(chosen.id, rasters) as stream:
-            runtime = CudaRuntime(self._cupy, self._kernel_named, len(rasters))
-            try:
-                yield compiled.Batch(runtime, rasters)
-            finally:
-                # Now the pinned memory and the inputs may go, and any stream may read the results.
-                stream.synchronize()
-
-    def _stream(self, device: int, rasters: Sequence[Raster]) -> Any:
-        """Device arrays stay on the caller's stream, which may still be writing them. A `Stack` is complete."""
-        if arrays.device_of(rasters[0].pixels) is not None and not isinstance(rasters, Stack):
-            return contextlib.nullcontext(self._cupy.cuda.get_current_stream())
-        streams = vars(self._of_thread)
-        if str(device) not in streams:
-            streams[str(device)] = self._cupy.cuda.Stream(non_blocking=True)
-        return streams[str(device)]

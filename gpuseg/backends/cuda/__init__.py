@@ -1,0 +1,1 @@
+"""The `cuda` backend: the kernels as CuPy RawKernels."""
