@@ -102,7 +102,7 @@ def best_level(tuning: Tuning, sets: Sequence[DataSet]) -> tuple[float, Tuning]:
     merits = np.convolve(curves(tuning, sets).mean(axis=0), [0.25, 0.5, 0.25], "valid")
     factor = FACTORS[1 + merits.argmax()] ** 4
     if isinstance(tuning.cut, present.SceneRule):
-        return merits.max(), tuning.changed(level=float(f"{tuning.cut.level * factor:.3g}"))
+        return merits.max(), tuning.changed(cut_cost=float(f"{tuning.cut.cut_cost * factor:.3g}"))
     return merits.max(), tuning.changed(offset=round(tuning.cut.offset + np.log2(factor), 2))
 
 

@@ -72,7 +72,7 @@ def run(step: str, command: list[str], limit: float, is_shown: bool = False) -> 
 
 
 def run_tests() -> Outcome:
-    files = ["tests/test_gpu.py", "tests/test_tensors.py"]
+    files = ["tests/backends/test_gpu.py", "tests/api/test_tensors.py"]
     options = ["-q", "-m", "gpu", "--tb=short", "--maxfail=10", "-p", "no:cacheprovider"]
     outcome = run("gpu tests", [sys.executable, "-m", "pytest", *options, *files], CHECK_SECONDS)
     if not re.search(r"\d+ passed", outcome.output):  # pytest is content to skip them all

@@ -7,8 +7,9 @@ from gpuseg.api.segmenting import hierarchy, hierarchy_batch, hierarchy_stream, 
 from gpuseg.api.si_se import GoodnessCurve, goodness, goodness_curve, goodness_curve_batch
 from gpuseg.api.tables import RegionTable, region_table, region_table_batch
 from gpuseg.image.raster import Raster
+from gpuseg.loading import load
 from gpuseg.methods import HMNN, PSEG, Perceptual, Superpixels
-from gpuseg.tree.hierarchy import Hierarchy, load
+from gpuseg.tree.hierarchy import Hierarchy
 from gpuseg.version import VERSION
 
 if TYPE_CHECKING:

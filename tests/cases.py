@@ -8,6 +8,7 @@ from skimage import data, draw
 import gpuseg
 from gpuseg import Raster, startup
 from gpuseg.image import validation
+from gpuseg.system.budget import Budget
 
 METHODS = ["perceptual", "hmnn", "pseg"]
 ALL_METHODS = [*METHODS, "superpixels"]
@@ -181,7 +182,7 @@ def assert_hub_equals_reference(stride, backend):
 
     def merits(name):
         chosen = startup.resolve(name)
-        with chosen.load([raster], chosen.current_device()) as batch:
+        with chosen.load([raster], Budget()) as batch:
             forest = chosen.ops.forest_of(chosen.ops.given_leaves(batch), joins)
             return chosen.ops.cut_sampler(forest, 4).merits(np.array([[0], [3], [570], [576]]), np.array([stride]))
 

@@ -16,15 +16,13 @@ from gpuseg.image import arrays, validation
 from gpuseg.image.options import whole_number
 from gpuseg.image.raster import LAYERS, ChannelAxis, Raster, given
 from gpuseg.image.stack import Stack, stack_of
+from gpuseg.system.budget import Budget
 
 
-def run(
-    task: Task, images: Any, *, backend: str | None = None, device: int | None = None, **options: Any
-) -> Iterator[tuple[Any, arrays.Origin]]:
+def run(task: Task, images: Any, *, backend: str | None = None, **options: Any) -> Iterator[tuple[Any, arrays.Origin]]:
     """Each image's result or exception, with the kind of array that the image was.
 
     Each layer among the options has an entry for each image. A bad option is raised at once.
-    `device` is the GPU for host images, by default this thread's current one.
     """
     settings, layers = _settings_and_layers(images, options)
     if isinstance(images, str | Raster):
@@ -48,13 +46,25 @@ def run(
             except BAD_IMAGE as error:
                 yield error
 
-    return ((result, origins.popleft()) for result in Runner(chosen, task, device).results(described()))
+    return ((result, origins.popleft()) for result in Runner(chosen, task, Budget()).results(described()))
+
+
+def run_batch(task: Task, images: Sequence[Any], backend: str | None, budget: Budget) -> list[Any]:
+    """Each image's result or exception, for a caller that makes its own batches. They run on this thread."""
+    chosen = startup.resolve(backend, task.method)
+    items: list[Raster | Exception] = []
+    for image in images:
+        try:
+            items.append(task.prepare(_described(image, chosen, task)))
+        except BAD_IMAGE as error:
+            items.append(error)
+    return Runner(chosen, task, budget).results_of_batch(items)
 
 
 def run_one(task: Task, image: Any, *, backend: str | None = None, **options: Any) -> tuple[Any, arrays.Origin]:
     stated, chosen = given(options), startup.resolve(backend, task.method)
     raster = task.prepare(_described(image, chosen, task, **stated))
-    result, origin = Runner(chosen, task).result(raster), _origin_of(image, stated)
+    result, origin = Runner(chosen, task, Budget()).result(raster), _origin_of(image, stated)
     if isinstance(result, Exception):
         raise result
     return result, origin
@@ -124,8 +134,8 @@ def _run_described_once(task: Task, images: Any, *, backend: str | None = None, 
         return [None] * len(part)
 
     _wait_for(stack.first)
-    by_chunk = Runner(chosen, dataclasses.replace(task, run=run_into_place)).results_of_stack(stack)
-    for index, failure in enumerate(itertools.chain.from_iterable(by_chunk)):
+    by_batch = Runner(chosen, dataclasses.replace(task, run=run_into_place), Budget()).results_of_stack(stack)
+    for index, failure in enumerate(itertools.chain.from_iterable(by_batch)):
         if failure is not None:
             raise _numbered(failure, index) from failure
     return stack.labels

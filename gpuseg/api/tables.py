@@ -1,7 +1,6 @@
 """Tables of regions and of the edges between them."""
 
 import dataclasses
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack
@@ -15,8 +14,7 @@ from gpuseg.backends.operations import Batch, Operations, Partition
 from gpuseg.batching.execution import Task
 from gpuseg.image import arrays, validation
 from gpuseg.image.raster import ImageOptions, Raster
-
-Window = tuple[slice, ...]
+from gpuseg.image.windows import Window, covering
 
 _WINDOW_SIDES = {2: 1024, 3: 128}  # by the number of dimensions
 _PER_BAND = ("sums", "squared_deviations", "minima", "maxima")
@@ -111,8 +109,7 @@ _TABLES = dataclasses.replace(_MEASURES, run=lambda ops, batch: measure(ops, bat
 
 def windows_of(shape: tuple[int, ...]) -> Iterator[Window]:
     """Windows that cover an image in raster order, each small enough for any memory."""
-    side = _WINDOW_SIDES[len(shape)]
-    return itertools.product(*([slice(at, min(at + side, end)) for at in range(0, end, side)] for end in shape))
+    return covering(shape, (_WINDOW_SIDES[len(shape)],) * len(shape))
 
 
 def measure_window(

@@ -8,13 +8,14 @@ import numpy as np
 
 from gpuseg import methods
 from gpuseg.api import tables
-from gpuseg.backends.operations import Batch, Forest, Operations
+from gpuseg.backends.operations import Batch, Operations
 from gpuseg.batching.execution import Task
 from gpuseg.image import validation
 from gpuseg.image.options import options_of, whole_number
 from gpuseg.image.raster import Raster
 from gpuseg.methods import selection
-from gpuseg.methods.perceptual.subjects import by_subject
+from gpuseg.methods.method import Builder
+from gpuseg.system.caching import cached
 from gpuseg.tree.cuts import Cut, Hierarchies
 from gpuseg.tree.hierarchy import Hierarchy
 
@@ -22,7 +23,7 @@ _GUIDES = ("edges", "features")
 
 
 class Result(NamedTuple):
-    """One image's. What was not asked for is None."""
+    """One image's labels, hierarchy and table, and its subject. What was not asked for is None."""
 
     labels: Any
     tree: Any
@@ -47,87 +48,99 @@ class Segmentation:
 
     def labels_task(self) -> Task:
         """Gives label images alone."""
-
-        def run(ops: Operations, batch: Batch) -> Sequence[Any]:
-            forest = self._build(ops, batch)
-            if batch.rasters[0].markers is not None:
-                return self._grown(batch, forest)
-            return forest.paint(self._merges(ops, batch, forest, self.cut))
-
-        return self._task_of(run)
+        return self._task_of(_Built.labels)
 
     def task(self, *, labels: bool = False, tree: bool = False, table: bool = False) -> Task:
         """Gives a `Result` with the parts that are named."""
 
-        def run(ops: Operations, batch: Batch) -> list[Result]:
-            forest, nothing = self._build(ops, batch), [None] * len(batch.rasters)
-            applied = self._merges(ops, batch, forest, self.cut)
-            automatic = self._merges(ops, batch, forest, Cut()) if tree and self.cut else applied
-            grown = None if batch.rasters[0].markers is None else self._grown(batch, forest)
-            regions = table and (ops.labelled_regions(batch, grown) if grown else forest.above(applied).leaves)
+        def results(built: _Built) -> list[Result]:
+            nothing = [None] * len(built.batch.rasters)
             parts = (
-                grown or forest.paint(applied) if labels else nothing,
-                self._trees(forest, automatic) if tree else nothing,
-                tables.measure(ops, batch, regions) if regions else nothing,
+                built.labels() if labels else nothing,
+                built.trees() if tree else nothing,
+                built.tables() if table else nothing,
             )
-            return [Result._make([*result, batch.subject]) for result in zip(*parts, strict=True)]
+            return [Result._make([*result, built.builder.subject]) for result in zip(*parts, strict=True)]
 
-        return self._task_of(run, is_cut=labels or table)
+        return self._task_of(results, is_cut=labels or table)
 
-    def _task_of(self, run: Callable[[Operations, Batch], Sequence[Any]], is_cut: bool = True) -> Task:
+    def _task_of(self, take: Callable[["_Built"], Sequence[Any]], is_cut: bool = True) -> Task:
         def checked(raster: Raster) -> Raster:
             if raster.markers is not None:
                 if not is_cut:
                     raise TypeError("a hierarchy is built without markers; pass them to its cut method")
                 self.cut.check_unset_for_markers()
+            for name in _GUIDES:
+                if getattr(raster, name) is not None and name not in self.method.takes:
+                    raise ValueError(f'{self.method.name} takes no {name}; use method="perceptual"')
             return raster
 
-        def run_by_subject(ops: Operations, batch: Batch) -> Sequence[Any]:
+        def run(ops: Operations, batch: Batch) -> Sequence[Any]:
             results: dict[int, Any] = {}
-            for images, part in by_subject(batch):
+            for images, own, builder in self.method.groups(batch):
+                taken = take(_Built(self, ops, own, builder))
                 if len(images) == len(batch.rasters):
-                    return run(ops, part)
-                results |= zip(images.tolist(), run(ops, part), strict=True)
+                    return taken
+                results |= zip(images, taken, strict=True)
             return [results[index] for index in range(len(results))]
 
-        return Task(
-            run_by_subject if "subject" in self.method.takes else run,
-            self.method.bytes_needed,
-            checked,
-            self.method.name,
-        )
+        return Task(run, self.method.bytes_needed, checked, self.method.name)
 
-    def _grown(self, batch: Batch, forest: Forest) -> list[Any]:
-        trees = self._trees(forest, forest.merge_counts)
-        return [tree.cut(markers=raster.markers) for tree, raster in zip(trees, batch.rasters, strict=True)]
 
-    def _build(self, ops: Operations, batch: Batch) -> Forest:
-        for name in _GUIDES:
-            if getattr(batch.rasters[0], name) is not None and name not in self.method.takes:
-                raise ValueError(f'{self.method.name} takes no {name}; use method="perceptual"')
-        leaves = None if batch.rasters[0].leaves is None else ops.given_leaves(batch)
-        return self.method.build(ops, batch, leaves, self.min_size)
+class _Built:
+    """The hierarchies of images that are treated alike, and all that can be taken from them."""
 
-    def _merges(self, ops: Operations, batch: Batch, forest: Forest, cut: Cut) -> np.ndarray:
+    def __init__(self, segmentation: Segmentation, ops: Operations, batch: Batch, builder: Builder) -> None:
+        self.segmentation, self.ops, self.batch, self.builder = segmentation, ops, batch, builder
+        first = batch.rasters[0]
+        self._has_markers = first.markers is not None
+        leaves = None if first.leaves is None else ops.given_leaves(batch)
+        self.forest = builder.build(ops, batch, leaves, segmentation.min_size)
+
+    def labels(self) -> Sequence[Any]:
+        return self._grown if self._has_markers else self.forest.paint(self._applied)
+
+    def tables(self) -> list[tables.RegionTable]:
+        if self._has_markers:
+            return tables.measure(self.ops, self.batch, self.ops.labelled_regions(self.batch, self._grown))
+        return tables.measure(self.ops, self.batch, self.forest.above(self._applied).leaves)
+
+    def trees(self) -> list[Hierarchy]:
+        return self._trees(self._automatic)
+
+    @cached
+    def _automatic(self) -> np.ndarray:
+        return self.builder.automatic_merges(self.ops, self.batch, self.forest)
+
+    @cached
+    def _applied(self) -> np.ndarray:
+        """How many of each hierarchy's first merges the caller's cut applies."""
+        forest, cut = self.forest, self.segmentation.cut
         if not cut:
-            return self.method.automatic_merges(ops, batch, forest)
+            return self._automatic
         if cut.select:
-            return selection.merges_by_goodness(ops, forest, self.method.sigma)
+            return selection.merges_by_goodness(self.ops, forest, self.segmentation.method.sigma)
         trees = Hierarchies(
             forest.leaves.counts,
             forest.merge_counts,
-            lambda: self.method.altitudes(forest),
+            lambda: self.builder.altitudes(forest),
             lambda: forest.region_areas(forest.merge_counts),
-            self.min_size,
+            self.segmentation.min_size,
         )
-        return cut.merges(trees, map(validation.pixel_area_of, batch.rasters))
+        return cut.merges(trees, map(validation.pixel_area_of, self.batch.rasters))
 
-    def _trees(self, forest: Forest, automatic: np.ndarray) -> list[Hierarchy]:
+    @cached
+    def _grown(self) -> list[Any]:
+        trees = self._trees(self.forest.merge_counts)
+        return [tree.cut(markers=raster.markers) for tree, raster in zip(trees, self.batch.rasters, strict=True)]
+
+    def _trees(self, automatic: np.ndarray) -> list[Hierarchy]:
+        forest = self.forest
         n_auto = (forest.leaves.counts - automatic).tolist()
-        parts = zip(forest.leaves.paint(), forest.merges(), self.method.altitudes(forest), n_auto, strict=True)
+        parts = zip(forest.leaves.paint(), forest.merges(), self.builder.altitudes(forest), n_auto, strict=True)
         facts: dict[str, Any] = {
-            "method": self.method.name,
-            "subject": forest.leaves.batch.subject,
-            "min_size": self.min_size,
+            "method": self.segmentation.method.name,
+            "subject": self.builder.subject,
+            "min_size": self.segmentation.min_size,
         }
-        return [Hierarchy(*tables, n_auto=count, **facts) for *tables, count in parts]
+        return [Hierarchy(*arrays, n_auto=count, **facts) for *arrays, count in parts]

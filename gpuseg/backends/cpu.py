@@ -17,9 +17,11 @@ from gpuseg.backends.operations import Batch, OperationsOn, provided
 from gpuseg.backends.runtime import source
 from gpuseg.backends.runtime.launcher import Buffer, Runtime, dtype_of
 from gpuseg.image.raster import Raster
+from gpuseg.image.scaling import Scaling
 from gpuseg.image.stack import unlike
 from gpuseg.image.validation import pixel_count
 from gpuseg.system import compiler, memory
+from gpuseg.system.budget import Budget
 from gpuseg.system.threads import pool, thread_count
 
 TILE = (32, 256)
@@ -185,6 +187,8 @@ class CpuBackend(HostBackend):
         self.detail = f"{thread_count()} threads, kernels built by {compiler.compiler_command()[0]}"
 
     @contextlib.contextmanager
-    def load(self, rasters: Sequence[Raster], device: int | None) -> Iterator[Batch]:
+    def load(
+        self, rasters: Sequence[Raster], budget: Budget, scalings: Sequence[Scaling] | None = None
+    ) -> Iterator[Batch]:
         is_large = any(pixel_count(raster) >= SHARED_PIXELS for raster in unlike(rasters))
-        yield compiled.Batch(CpuRuntime(thread_count() if is_large else 1), rasters)
+        yield compiled.Batch(CpuRuntime(budget.threads if is_large else 1), rasters, scalings)

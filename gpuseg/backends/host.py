@@ -10,8 +10,8 @@ from gpuseg.backends.launching import REFERENCE, Launching
 from gpuseg.backends.operations import Batch, OperationsOn, provided
 from gpuseg.backends.seams import TopCut
 from gpuseg.image.raster import Raster
-from gpuseg.system import memory
-from gpuseg.system.threads import thread_count
+from gpuseg.image.scaling import Scaling
+from gpuseg.system.budget import Budget
 
 
 class HostBackend:
@@ -20,17 +20,11 @@ class HostBackend:
     memory_factor = 1.0
     _launching: Launching
 
-    def workers(self, from_device: bool) -> int:
-        return thread_count()
-
     def launching(self, device: int | None) -> Launching:
         return self._launching
 
-    def current_device(self) -> int | None:
-        return None
-
-    def free_bytes(self, device: int | None) -> int:
-        return memory.free_host_memory()
+    def own_budget(self, budget: Budget) -> Budget:
+        return budget
 
 
 class NumpyBackend(HostBackend):
@@ -46,15 +40,19 @@ class NumpyBackend(HostBackend):
         self.ops, self._batch_of = provided(ops), own.Batch
 
     @contextlib.contextmanager
-    def load(self, rasters: Sequence[Raster], device: int | None) -> Iterator[Batch]:
+    def load(
+        self, rasters: Sequence[Raster], budget: Budget, scalings: Sequence[Scaling] | None = None
+    ) -> Iterator[Batch]:
         (raster,) = rasters
-        batch = self._batch_of(raster)
+        batch = self._batch_of(raster, scalings[0] if scalings else None)
         batch.rasters = rasters  # a `Stack` stays one
         yield batch
 
 
-def merged_again(kind: Raster, cut: TopCut, weights: CostWeights, network: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def merged_again(
+    pixel: Raster, cut: TopCut, weights: CostWeights, network: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """A photo's second pass: each merge's edge, and its height above the cut. So few regions need no kernels."""
-    from gpuseg.backends.reference import top
+    from gpuseg.backends.reference import fitted_pass
 
-    return top.merged_again(kind, cut, weights, network)
+    return fitted_pass.merged_again(pixel, cut, weights, network)

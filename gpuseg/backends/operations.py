@@ -18,35 +18,24 @@ from gpuseg.backends.launching import Launching
 from gpuseg.backends.measures import Measures
 from gpuseg.backends.seams import Advance, Core, Pieces, Stopped
 from gpuseg.image.raster import Raster
-from gpuseg.image.scaling import Survey
+from gpuseg.image.scaling import Scaling, Survey
+from gpuseg.system.budget import Budget
 
 
 class PixelCounts(NamedTuple):
-    """For each image: its unmasked pixels, and of those the crisp, the visibly coloured and the full ones.
+    """One image's unmasked pixels, and of those the crisp, the visibly coloured and the full ones.
 
-    Except in a window of a larger image, the last two may stop short once both are too many for `MOSTLY_GREY`.
+    Unless the batch was given its scalings, the last two may stop short once both are too many for `MOSTLY_GREY`.
     """
 
-    used: np.ndarray
-    crisp: np.ndarray
-    colourful: np.ndarray
-    full: np.ndarray
+    used: int
+    crisp: int
+    colourful: int
+    full: int
 
 
 class Batch(Protocol):
-    """Images on a backend."""
-
-    #: "photo" or "scene", once a method that goes by it has been told which.
-    subject: str
-
-    @property
-    def pixel_counts(self) -> PixelCounts: ...
-
-    @property
-    def surveys(self) -> list[Survey]: ...
-
-    def with_rasters(self, rasters: Sequence[Raster]) -> Any:
-        """Another batch, on the same device."""
+    """Images on a backend. The lists have an entry for each image, and are measured at their first use."""
 
     @property
     def rasters(self) -> Sequence[Raster]: ...
@@ -55,7 +44,16 @@ class Batch(Protocol):
     def is_volume(self) -> bool: ...
 
     @property
-    def is_colour(self) -> bool: ...
+    def pixel_counts(self) -> list[PixelCounts]: ...
+
+    @property
+    def surveys(self) -> list[Survey]: ...
+
+    @property
+    def scalings(self) -> Sequence[Scaling]: ...
+
+    def with_rasters(self, rasters: Sequence[Raster], scalings: Sequence[Scaling] | None = None) -> Any:
+        """Another batch, on the same device."""
 
 
 class Partition(Protocol):
@@ -175,8 +173,8 @@ class OperationsOn(Protocol[B, P, F, Cues, Values]):
     def crisp_pixels(self, batch: B, /) -> np.ndarray:
         """In a batch of one image, whether each pixel is crisp."""
 
-    def leaf_traits(self, leaves: P, images: np.ndarray, /) -> np.ndarray:
-        """The `LeafTrait` bits of all the batch's leaves. They are 0 outside the flagged images."""
+    def leaf_traits(self, leaves: P, /) -> np.ndarray:
+        """The `LeafTrait` bits of all the batch's leaves."""
 
     def without_leaves(self, forest: F, unwanted: np.ndarray, /) -> F:
         """Each of the flagged leaves takes its earliest merge, until it has joined one that is not flagged."""
@@ -242,13 +240,12 @@ class Backend(Protocol):
     @property
     def ops(self) -> Operations: ...
 
-    def workers(self, from_device: bool) -> int:
-        """How many batches to run at once."""
-
     def launching(self, device: int | None) -> Launching: ...
 
-    def current_device(self) -> int | None: ...
+    def own_budget(self, budget: Budget) -> Budget:
+        """The caller's budget in this backend's terms: the batches to run at once, their device and its memory."""
 
-    def free_bytes(self, device: int | None) -> int: ...
-
-    def load(self, rasters: Sequence[Raster], device: int | None) -> AbstractContextManager[Batch]: ...
+    def load(
+        self, rasters: Sequence[Raster], budget: Budget, scalings: Sequence[Scaling] | None = None
+    ) -> AbstractContextManager[Batch]:
+        """Without `scalings`, each image is scaled by its own values. A tile is given those of its whole image."""

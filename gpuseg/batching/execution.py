@@ -1,9 +1,9 @@
 """Runs a task over any number of images: in order, in batches that fit, on the backend's threads."""
 
+import itertools
 import traceback
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,12 +13,14 @@ from gpuseg.image import arrays, validation
 from gpuseg.image.raster import Raster
 from gpuseg.image.stack import Stack
 from gpuseg.system import memory
-from gpuseg.system.threads import pool
+from gpuseg.system.budget import Budget
+from gpuseg.system.executors import Threads
+from gpuseg.system.scheduling import Load, Packed, in_order, packed
 
 BAD_IMAGE = (ValueError, TypeError, MemoryError)
-NOT_WORTH_ASKING = 2**28  # bytes that are taken to be free
-CHUNK_INPUT = 2**26  # the most bytes of host images in a chunk of several
-READ_AHEAD = 2**27  # and in the chunks that wait for a worker
+NOT_WORTH_ASKING = 2**28  # so few bytes are taken to be free, since asking the system costs more than a small image
+BATCH_INPUT = 2**26  # the most bytes of host images in a batch of several
+READ_AHEAD = 2**27  # the most bytes of host images in the batches that wait for a worker
 
 
 @dataclass(frozen=True)
@@ -29,30 +31,17 @@ class Task:
     method: str = "perceptual"  # whose kernels a GPU must have proved before it runs this
 
 
-@dataclass
-class _Chunk:
-    """Consecutive images, as a list or a `Stack`. One that was refused already stands as its exception."""
-
-    items: Any
-    pixels: int = 0
-    needed_bytes: int = 0
-    host_bytes: int = 0  # that the images themselves take
-    from_device: bool = False
-
-
 class Runner:
-    def __init__(self, backend: Backend, task: Task, device: int | None = None) -> None:
-        self._backend, self._task = backend, task
-        self._device = backend.current_device() if device is None else device
-        self._free: int | None = None
-        launching = backend.launching(self._device)
-        #: The most pixels in a chunk, by whether its images are on the device.
-        self._most_pixels = {False: launching.host_batch_pixels, True: launching.device_batch_pixels}
-        self._most_images = launching.batch_images  # shrinks when memory runs out
+    """Its items are described rasters. An image that was refused already stands as its exception."""
+
+    def __init__(self, backend: Backend, task: Task, budget: Budget) -> None:
+        self._backend, self._task, self._budget = backend, task, backend.own_budget(budget)
+        self._launching = backend.launching(self._budget.device)
+        self._most_images = self._launching.batch_images  # shrinks when memory runs out
 
     def result(self, raster: Raster) -> Any:
-        """That of one described raster, or the exception that it raised."""
-        return self._run_chunk(self._measured(raster))[0]
+        """The result of one described raster, or the exception that it raised."""
+        return self.results_of_batch([self._with_load(raster)[0]])[0]
 
     def results(self, items: Iterable[Raster | Exception]) -> Iterator[Any]:
         """A result for each described raster, or the exception that it raised."""
@@ -65,120 +54,95 @@ class Runner:
             except Exception as error:
                 failures.append(error)
 
-        for results in self._run_chunks(self._chunks(until_failure())):
+        for results in self._run_all(packed(map(self._with_load, until_failure()), self._may_join)):
             yield from results
         if failures:
             raise failures[0]
 
     def results_of_stack(self, stack: Stack) -> Iterator[list[Any]]:
         """The same in lists, one after another, with no work here for each image."""
-        return self._run_chunks(self._slices(stack))
+        return self._run_all(self._slices(stack))
 
-    def _run_chunks(self, chunks: Iterable[tuple[_Chunk, bool]]) -> Iterator[list[Any]]:
-        running: deque[tuple[Future[list[Any]], _Chunk]] = deque()
-        try:
-            for number, (chunk, is_last) in enumerate(chunks):
-                workers = self._backend.workers(chunk.from_device)
-                inline = workers == 1 or (number == 0 and is_last)
-                while running and (inline or not self._has_room([*(each for _, each in running), chunk], workers)):
-                    yield running.popleft()[0].result()
-                if inline:
-                    yield self._run_chunk(chunk)
-                else:
-                    running.append((pool("batches", workers).submit(self._run_chunk, chunk), chunk))
-                while running and running[0][0].done():
-                    yield running.popleft()[0].result()
-            while running:
-                yield running.popleft()[0].result()
-        finally:
-            for future, _ in running:
-                future.cancel()
-
-    def _has_room(self, chunks: list[_Chunk], workers: int) -> bool:
-        waiting = chunks[workers:]
-        return (
-            len(waiting) <= workers
-            and sum(chunk.host_bytes for chunk in waiting) <= READ_AHEAD
-            and self._fits(sum(chunk.needed_bytes for chunk in chunks))
-        )
-
-    def _fits(self, nbytes: int) -> bool:
-        if nbytes <= NOT_WORTH_ASKING:
-            return True
-        if self._free is None:
-            self._free = self._backend.free_bytes(self._device)
-        return nbytes <= self._free
-
-    def _measured(self, item: Raster | Exception) -> _Chunk:
-        """One image as a chunk. The system would kill a process that outgrew it, where a GPU only says no."""
-        if isinstance(item, Exception):
-            return _Chunk([item])
-        needed = int(self._task.bytes_needed(item) * self._backend.memory_factor)
-        if not self._backend.on_device and not self._fits(needed):
-            with turn(alone=True):  # what other batches hold now will be free for this one
-                self._free = self._backend.free_bytes(self._device)
-            try:
-                memory.check_memory(needed, self._free, self._backend.memory_name)
-            except MemoryError as error:
-                return _Chunk([error])
-        from_device = arrays.device_of(item.pixels) is not None
-        return _Chunk(
-            [item], validation.pixel_count(item), needed, 0 if from_device else item.pixels.nbytes, from_device
-        )
-
-    def _chunks(self, items: Iterable[Raster | Exception]) -> Iterator[tuple[_Chunk, bool]]:
-        """Each chunk, and whether it is the last."""
-        chunk = None
-        for one in map(self._measured, items):
-            if chunk and (
-                len(chunk.items) < self._most_images
-                and one.from_device == chunk.from_device
-                and chunk.pixels + one.pixels <= self._most_pixels[one.from_device]
-                and chunk.host_bytes + one.host_bytes <= CHUNK_INPUT
-                and self._fits(2 * (chunk.needed_bytes + one.needed_bytes))
-            ):
-                chunk.items += one.items
-                chunk.pixels += one.pixels
-                chunk.needed_bytes += one.needed_bytes
-                chunk.host_bytes += one.host_bytes
-                continue
-            if chunk:
-                yield chunk, False
-            chunk = one
-        if chunk:
-            yield chunk, True
-
-    def _slices(self, stack: Stack) -> Iterator[tuple[_Chunk, bool]]:
-        """Even chunks, one at least for each worker if the stack is large."""
-        backend, one = self._backend, self._measured(stack.first)
-        if isinstance(one.items[0], Exception):
-            yield one, True
-            return
-        most = min(self._most_pixels[one.from_device] // one.pixels, CHUNK_INPUT // max(one.host_bytes, 1))
-        if len(stack) * one.pixels > self._most_pixels[False]:
-            most = min(most, -(-len(stack) // backend.workers(False)))
-        most = max(min(most, len(stack)), 1)
-        while most > 1 and not self._fits(2 * most * one.needed_bytes):
-            most //= 2
-        start = 0
-        while left := len(stack) - start:
-            count = left // -(-left // min(most, self._most_images))
-            # `run_stack` has waited for the caller's stream, so the workers may take device images too.
-            yield _Chunk(stack[start : start + count], needed_bytes=count * one.needed_bytes), count == left
-            start += count
-
-    def _run_chunk(self, chunk: _Chunk) -> list[Any]:
-        if isinstance(chunk.items, Stack):
-            return self._run_batch(chunk.items)
-        results: list[Any] = list(chunk.items)
+    def results_of_batch(self, items: Sequence[Raster | Exception]) -> list[Any]:
+        """For items that have been packed already. They run on this thread, those of each kind together."""
+        if isinstance(items, Stack):
+            return self._run_batch(items)
+        results: list[Any] = list(items)
         by_kind = defaultdict(list)
-        for index, item in enumerate(chunk.items):
+        for index, item in enumerate(items):
             if isinstance(item, Raster):
                 by_kind[validation.kind_of(item) if len(results) > 1 else ()].append(index)
         for indices in by_kind.values():
             for index, result in zip(indices, self._run_batch([results[index] for index in indices]), strict=True):
                 results[index] = result
         return results
+
+    def _run_all(self, batches: Iterable[Packed[Any]]) -> Iterator[list[Any]]:
+        threads = self._budget.threads
+
+        def runs_here(numbered: tuple[int, Packed[Any]]) -> bool:
+            """Device images stay on the caller's stream. For a `Stack`, `run_stack` has waited for that stream."""
+            number, batch = numbered
+            needs_callers_stream = not isinstance(batch.items, Stack) and _is_on_device(batch.items[0])
+            return threads == 1 or needs_callers_stream or (number == 0 and batch.is_last)
+
+        def has_room(batches: list[Packed[Any]]) -> bool:
+            waiting_bytes = sum(batch.load.held for batch in batches[threads:])
+            return waiting_bytes <= READ_AHEAD and self._has_room(sum(batch.load.needed for batch in batches))
+
+        def run(batch: Packed[Any]) -> list[Any]:
+            return self.results_of_batch(batch.items)
+
+        for is_here, numbered in itertools.groupby(enumerate(batches), runs_here):
+            alike = (batch for _, batch in numbered)
+            yield from map(run, alike) if is_here else in_order(Threads("batches", threads), run, alike, has_room)
+
+    def _has_room(self, nbytes: int) -> bool:
+        return nbytes <= NOT_WORTH_ASKING or self._budget.has_room(nbytes)
+
+    def _most_pixels(self, first: Raster | Exception) -> int:
+        return self._launching.device_batch_pixels if _is_on_device(first) else self._launching.host_batch_pixels
+
+    def _may_join(self, joint: Load, first: Raster | Exception, item: Raster | Exception) -> bool:
+        return (
+            joint.images <= self._most_images
+            and joint.pixels <= self._most_pixels(first)
+            and joint.held <= BATCH_INPUT
+            and _is_on_device(first) == _is_on_device(item)
+            and self._has_room(2 * joint.needed)
+        )
+
+    def _with_load(self, item: Raster | Exception) -> tuple[Raster | Exception, Load]:
+        """An image that cannot fit the host is refused now, since the system would kill the process for it."""
+        if isinstance(item, Exception):
+            return item, Load(1)
+        needed = int(self._task.bytes_needed(item) * self._backend.memory_factor)
+        if not self._backend.on_device and not self._has_room(needed):
+            try:
+                with turn(alone=True):  # what other batches hold now will be free for this one
+                    self._budget = self._budget.renewed()
+                    memory.check_memory(needed, self._budget.nbytes, self._backend.memory_name)
+            except MemoryError as error:
+                return error, Load(1)
+        return item, Load(1, validation.pixel_count(item), needed, 0 if _is_on_device(item) else item.pixels.nbytes)
+
+    def _slices(self, stack: Stack) -> Iterator[Packed[Any]]:
+        """Even batches, one at least for each worker if the stack is large."""
+        first, one = self._with_load(stack.first)
+        if isinstance(first, Exception):
+            yield Packed([first], one, is_last=True)
+            return
+        most = min(self._most_pixels(first) // one.pixels, BATCH_INPUT // max(one.held, 1))
+        if len(stack) * one.pixels > self._launching.host_batch_pixels:
+            most = min(most, -(-len(stack) // self._budget.threads))
+        most = max(min(most, len(stack)), 1)
+        while most > 1 and not self._has_room(2 * most * one.needed):
+            most //= 2
+        start = 0
+        while left := len(stack) - start:
+            count = left // -(-left // min(most, self._most_images))
+            yield Packed(stack[start : start + count], Load(count, needed=count * one.needed), count == left)
+            start += count
 
     def _run_batch(self, rasters: Sequence[Raster], alone: bool = False) -> list[Any]:
         """Halves a batch that fails, to fit the memory or to find the image at fault.
@@ -198,17 +162,20 @@ class Runner:
         return self._run_batch(rasters[:half]) + self._run_batch(rasters[half:])
 
     def _attempt(self, rasters: Sequence[Raster], alone: bool) -> list[Any]:
-        device = arrays.device_of(rasters[0].pixels)
         with turn(alone=alone):
             try:
-                return self._run_task(rasters, self._device if device is None else device)
+                return self._run_task(rasters)
             except BAD_IMAGE as error:
                 traceback.clear_frames(error.__traceback__)  # they hold the buffers, which the next turn needs
                 raise
 
-    def _run_task(self, rasters: Sequence[Raster], device: int | None) -> list[Any]:
-        with self._backend.load(rasters, device) as batch:
+    def _run_task(self, rasters: Sequence[Raster]) -> list[Any]:
+        with self._backend.load(rasters, self._budget) as batch:
             return list(self._task.run(self._backend.ops, batch))
+
+
+def _is_on_device(item: Raster | Exception) -> bool:
+    return isinstance(item, Raster) and arrays.device_of(item.pixels) is not None
 
 
 def _for_caller(error: Exception, backend: Backend) -> Exception:

@@ -50,7 +50,7 @@ def draw(
     from gpuseg.api.si_se import count_by_goodness, goodness_curve
     from gpuseg.image.validation import describe
     from gpuseg.io import read
-    from gpuseg.tree.hierarchy import load
+    from gpuseg.loading import load
 
     if len(level) > 1:
         raise ValueError(f"give only one of {' and '.join(map(common.flag_of, level))}")

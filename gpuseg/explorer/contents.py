@@ -11,6 +11,7 @@ from PIL import Image
 
 from gpuseg.api.columns import band_titles
 from gpuseg.image.raster import Raster
+from gpuseg.methods.perceptual.subjects import known_subject
 from gpuseg.pictures.display import plane_index, show_mask, to_rgb, unmasked
 from gpuseg.pictures.regions import region_sums
 from gpuseg.tree.dendrogram import Dendrogram
@@ -71,7 +72,7 @@ def page_data(image: Any, tree: Hierarchy, plane: int | None) -> dict[str, Any]:
 
 def _bands_to_tell(raster: Raster) -> dict[int, str]:
     """The bands whose means the tooltip gives, with their captions. A photo's colour says it all."""
-    if raster.colorspace == "rgb" and raster.dtype == np.uint8 and raster.subject != "scene":
+    if raster.colorspace == "rgb" and raster.dtype == np.uint8 and known_subject(raster, raster.shape[:-1]) != "scene":
         return {}
     count = raster.shape[-1]
     usual = {"rgb": ("red", "green", "blue"), "lab": ("L", "a", "b")}.get(raster.colorspace or "")

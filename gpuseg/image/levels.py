@@ -4,29 +4,31 @@ import numpy as np
 
 from gpuseg.image import scaling
 from gpuseg.image.raster import Raster
-from gpuseg.image.scaling import sample_stretches
+from gpuseg.image.scaling import Mapping, Scaling, Survey, sample_stretches
 from gpuseg.system.caching import cached
 
 
 class Levels:
     """One described raster, with its planes as (D, H, W) arrays."""
 
-    def __init__(self, raster: Raster) -> None:
-        self.raster = raster
+    def __init__(self, raster: Raster, given: Scaling | None = None) -> None:
+        self.raster, self._given = raster, given
         self.shape = (1, *raster.shape[:-1])[-3:]
         self.values = np.moveaxis(raster.pixels, -1, 0).reshape(-1, *self.shape)
         self.valid = np.ones(self.shape, bool) if raster.mask is None else raster.mask.reshape(self.shape)
         self.indices = np.arange(self.valid.size, dtype=np.int32).reshape(self.shape)
 
     @cached
-    def _mappings(self) -> tuple[scaling.Mapping, scaling.Mapping]:
-        return scaling.choose_mappings(self.raster, self.survey if scaling.needs_survey(self.raster) else None)
+    def scaling(self) -> Scaling:
+        return self._given or scaling.scaling_of(
+            self.raster, self.survey if scaling.needs_survey(self.raster) else None
+        )
 
     @cached
-    def survey(self) -> scaling.Survey:
+    def survey(self) -> Survey:
         return self.survey_at(_pick_samples(self.valid.ravel()))
 
-    def survey_at(self, picks: np.ndarray) -> scaling.Survey:
+    def survey_at(self, picks: np.ndarray) -> Survey:
         """With the samples at these pixels, where -1 is none."""
         valid = self.valid.ravel()
         is_picked, is_paired = picks >= 0, (picks > 0) & (picks % self.shape[-1] > 0) & valid[np.maximum(picks - 1, 0)]
@@ -42,21 +44,21 @@ class Levels:
             with np.errstate(invalid="ignore"):
                 steps = np.where(is_paired, np.abs(values[picks] - values[np.maximum(picks - 1, 0)]), np.nan)
             rows.append((*extremes, *of_pairs, np.where(is_picked, values[picks], np.nan), steps))
-        return scaling.Survey._make([*map(np.array, zip(*rows, strict=True)), finite, eight_bit, self.shape])
+        return Survey._make([*map(np.array, zip(*rows, strict=True)), finite, eight_bit, self.shape])
 
     @cached
     def levels(self) -> np.ndarray:
-        return self._read_levels(self._mappings[0])
+        return self._read_levels(self.scaling.regions)
 
     @cached
     def grey_levels(self) -> np.ndarray:
-        return self.levels if self._mappings[0] is self._mappings[1] else self._read_levels(self._mappings[1])
+        return self.levels if self.scaling.regions is self.scaling.grey else self._read_levels(self.scaling.grey)
 
     @property
     def unit(self) -> float:
-        return self._mappings[1].unit
+        return self.scaling.grey.unit
 
-    def _read_levels(self, mapping: scaling.Mapping) -> np.ndarray:
+    def _read_levels(self, mapping: Mapping) -> np.ndarray:
         levels = np.empty(self.values.shape, np.uint16)
         centres, gains = (np.broadcast_to(mapping.centre, len(levels)), np.broadcast_to(mapping.gain, len(levels)))
         for out, band, centre, gain in zip(levels, self.values, centres, gains, strict=True):

@@ -138,6 +138,31 @@ class Georeference:
         return cls(fields["crs"], fields["transform"] and tuple(fields["transform"]), gcps, rpcs)
 
 
+@dataclass(frozen=True)
+class Place:
+    """Where an image lies on the map, and how large its pixels are."""
+
+    georeference: Any = ()
+    spacing: Spacing | None = None
+
+    @classmethod
+    def of(cls, image: Any) -> Self:
+        """That of a `Raster` or of an opened file."""
+        return cls(image.georeference, Spacing(image.spacing, image.unit) if image.spacing else None)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        georeference = Georeference.from_json(fields["georeference"]) if fields["georeference"] else ()
+        return cls(georeference, Spacing(fields["spacing"], fields["unit"]) if fields["spacing"] else None)
+
+    def to_json(self) -> dict[str, Any]:
+        georeference = self.georeference.to_json() if self.georeference else None
+        return {"georeference": georeference, "spacing": self.spacing, "unit": self.spacing and self.spacing.unit}
+
+    def pixel_area(self, shape: Sequence[int]) -> float | None:
+        return pixel_area(shape, self.georeference, self.spacing)
+
+
 def pixel_area(
     shape: Sequence[int], georeference: Any, spacing: Sequence[float] | None, unit: str | None = None
 ) -> float | None:

@@ -80,8 +80,6 @@ class Raster(Generic[Array]):
     edges: Any = layer()
     markers: Any = layer()
     features: Any = layer()
-    #: For a window of a larger image, the `scaling.choose_mappings` of the whole.
-    mappings: Any = field(default=None, repr=False)
 
     @property
     def shape(self) -> tuple[int, ...]:

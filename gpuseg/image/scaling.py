@@ -138,7 +138,16 @@ class Mapping:
     unit: float = 1 / 257  # grey levels, of 255, in one level
 
 
+class Scaling(NamedTuple):
+    """The mapping for telling regions apart, and the one for measures in grey levels (pseg and Si·Se)."""
+
+    regions: Mapping
+    grey: Mapping
+
+
 AS_IS = Mapping(0.0, 1.0)
+#: That of an 8-bit RGB photo, whose values need no survey.
+UNSCALED = Scaling(AS_IS, AS_IS)
 
 
 def canonical_scale(dtype: np.dtype) -> float:
@@ -146,21 +155,19 @@ def canonical_scale(dtype: np.dtype) -> float:
 
 
 def needs_survey(raster: Raster) -> bool:
-    is_plain_photo = raster.colorspace == "rgb" and raster.dtype.char in "B?" and raster.value_range is None
-    return not is_plain_photo and raster.mappings is None
+    return raster.colorspace != "rgb" or raster.dtype.char not in "B?" or raster.value_range is not None
 
 
-def choose_mappings(raster: Raster, survey: Survey | None) -> tuple[Mapping, Mapping]:
-    """The mapping for telling regions apart, and the one for measures in grey levels (pseg and Si·Se)."""
+def scaling_of(raster: Raster, survey: Survey | None) -> Scaling:
     if survey is None:
-        return raster.mappings or (AS_IS, AS_IS)
+        return UNSCALED
     if not survey.finite:
         raise ValueError(
             "the image has NaN or infinite values; mask them, for example with mask=numpy.isfinite(image) "
             "(and .all(axis=-1) if it has channels)"
         )
     if survey.is_all_masked() or raster.colorspace == "edges":
-        return AS_IS, AS_IS
+        return Scaling(AS_IS, AS_IS)
     eight_bit = survey.on_eight_bit_steps and survey.least.min() >= 0 and survey.most.max() <= WHITE
     eight_bit &= raster.value_range is None
     with np.errstate(over="ignore", under="ignore"):  # a range may be as wide as floats go
@@ -173,8 +180,8 @@ def choose_mappings(raster: Raster, survey: Survey | None) -> tuple[Mapping, Map
             share = math.sqrt(min(3 / len(survey.least), 1))
             mapping = replace(_stretch(raster, survey), unit=255 / RANGE_LEVELS * share)
             if eight_bit:
-                return mapping, Mapping(0.0, _band_weights(raster), unit=AS_IS.unit * share)
-    return mapping, mapping
+                return Scaling(mapping, Mapping(0.0, _band_weights(raster), unit=AS_IS.unit * share))
+    return Scaling(mapping, mapping)
 
 
 def _stated_range(raster: Raster) -> tuple[np.ndarray, np.ndarray]:

@@ -64,19 +64,17 @@ def describe(image: Any, *, on_device: bool = False, **options: Any) -> Raster:
     edges = _per_pixel("edges", edges, shape, on_device, kinds="buif")
     if stated.subject not in ("auto", "photo", "scene"):
         raise ValueError(f'subject must be "auto", "photo" or "scene", not {stated.subject!r}')
-    is_scene = stated.georeference or len(shape) == 3 or colorspace in ("bands", "edges")
     return changed(
         stated,
         pixels=pixels,
         mask=mask,
         leaves=_per_pixel("labels", stated.leaves, shape, on_device),
-        edges=edges if edges is None or stated.mappings else _checked_probabilities(edges, mask),
+        edges=edges if edges is None else _checked_probabilities(edges, mask),
         markers=None if stated.markers is None else checked_markers(stated.markers, shape),
         features=checked_features(stated.features, shape, colorspace, on_device),
         colorspace=colorspace,
         channel_axis=-1,
         spacing=_checked_spacing(stated.spacing, len(shape)),
-        subject="scene" if stated.subject == "auto" and is_scene else stated.subject,
         bands=None,
         band_names=names,
         band_weights=bands.checked_weights(stated.band_weights, pixels.shape[-1]),

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gpuseg.image.windows import Window, extent
 from gpuseg.io.errors import Refused
 from gpuseg.io.source import Source
-from gpuseg.io.stored import Block, Box, Colour, Stored, extent
+from gpuseg.io.stored import Block, Colour, Stored
 
 # For one axis, the place of the finest grid's first pixel edge and the size of its pixels, in another grid's pixels.
 Axis = tuple[float, float]
@@ -21,7 +22,7 @@ def stacked(sources: Sequence[Source]) -> Stored:
     dtype, bands = np.result_type(*(source.dtype for source in sources)), sum(source.bands for source in sources)
     axes = "T" + "ZYX"[-len(finest.shape) :] + "C"
 
-    def fetch(box: Box) -> Block:
+    def fetch(box: Window) -> Block:
         samples, missing, start = np.empty(extent(box), dtype), None, 0
         for source, grid in zip(sources, grids, strict=True):
             place = np.s_[0, ..., start : start + source.bands]
@@ -74,12 +75,12 @@ def _relative_grid(source: Source, finest: Source) -> tuple[Axis, Axis] | None:
     )
 
 
-def _read(source: Source, window: Box, frame: int) -> tuple[np.ndarray, np.ndarray | None]:
+def _read(source: Source, window: Window, frame: int) -> tuple[np.ndarray, np.ndarray | None]:
     raster = source.read(window, frame)
     return raster.pixels.reshape(*extent(window), -1), raster.mask
 
 
-def _enlarged(source: Source, grid: tuple[Axis, Axis], box: Box) -> tuple[np.ndarray, np.ndarray | None]:
+def _enlarged(source: Source, grid: tuple[Axis, Axis], box: Window) -> tuple[np.ndarray, np.ndarray | None]:
     """Bilinear, over the pixels that have data: blocks would add edges that are not on the ground."""
     centres = [
         (start + step * (np.arange(part.start, part.stop) + 0.5) - 0.5).clip(0, length - 1)

@@ -6,15 +6,16 @@ import math
 from typing import Any
 
 import numpy as np
+from rasterio import windows
 from rasterio.enums import ColorInterp, MaskFlags
-from rasterio.windows import Window
 
 from gpuseg.image.placement import Georeference
+from gpuseg.image.windows import Window, extent
 from gpuseg.io.axes import check_fixed_axes
 from gpuseg.io.errors import Refused
 from gpuseg.io.local_gdal import dataset_at, local_files
 from gpuseg.io.part import checked_choice
-from gpuseg.io.stored import Block, Box, Colour, Request, Stored, extent
+from gpuseg.io.stored import Block, Colour, Request, Stored
 
 _RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 
@@ -40,8 +41,8 @@ def open_geo(path: str, kind: str, request: Request, page: int = 0) -> Stored:
     # A picture's own transparent colour is nodata to GDAL too.
     marks_gaps = (has_nodata and kind not in ("Png", "Gif")) or any(name.lower().endswith(".msk") for name in files)
 
-    def fetch(box: Box) -> Block:
-        samples, window = np.empty(extent(box), dtype), Window.from_slices(*box[:2])
+    def fetch(box: Window) -> Block:
+        samples, window = np.empty(extent(box), dtype), windows.Window.from_slices(*box[:2])
         with dataset_at(path, kind, page, level) as dataset:
             if is_mixed:
                 for band in dataset.indexes:

@@ -1,6 +1,5 @@
 """A stored image as the caller counts its pixels: upright, in the order Z, Y, X, and one time point at a time."""
 
-import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -8,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from gpuseg.image.placement import Spacing
+from gpuseg.image.windows import Window, covering, whole
 from gpuseg.io.errors import Refused
 from gpuseg.io.pixels import upright
-from gpuseg.io.stored import Block, Box, Stored, whole
+from gpuseg.io.stored import Block, Stored
 
 _PIECE_SAMPLES = 2**24
 
@@ -37,7 +37,7 @@ class Grid:
         )
         return Spacing(steps, self.stored.unit) if is_known else None
 
-    def box(self, window: Sequence[slice] | None) -> Box:
+    def box(self, window: Sequence[slice] | None) -> Window:
         if window is None:
             return whole(self.shape)
         if len(window) != len(self.shape) or not all(isinstance(part, slice) for part in window):
@@ -47,13 +47,12 @@ class Grid:
             raise Refused(f"the window {window} must hold pixels of the shape {self.shape}, and have no step")
         return tuple(slice(each.start, each.stop) for each in ranges)
 
-    def pieces(self) -> Iterator[Box]:
+    def pieces(self) -> Iterator[Window]:
         """Boxes of a bounded size that cover the image. They do not depend on how it is stored."""
         side = max(1, round((_PIECE_SAMPLES / self.stored.length("C")) ** (1 / len(self.shape))))
-        cuts = ([slice(start, min(start + side, length)) for start in range(0, length, side)] for length in self.shape)
-        return itertools.product(*cuts)
+        return covering(self.shape, (side,) * len(self.shape))
 
-    def fetch(self, box: Box, frame: int) -> Block:
+    def fetch(self, box: Window, frame: int) -> Block:
         """The samples of a box, with their channels last."""
         stored, parts = self.stored, dict(zip(self.letters, box, strict=True))
         for letter, mirroring in zip(self.letters[-2:], [(3, 4, 7, 8), (2, 3, 6, 7)], strict=True):

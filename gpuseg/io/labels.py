@@ -1,28 +1,29 @@
-"""Label files: TIFF, PNG and .npy."""
+"""Label files: TIFF, PNG, .npy and OME-Zarr. Every way of writing them goes through here."""
 
+import io
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import imagecodecs
 import numpy as np
 
 from gpuseg.image.arrays import to_numpy
 from gpuseg.image.placement import Georeference, Spacing
+from gpuseg.image.windows import Window, whole
 from gpuseg.io.errors import decoding
 from gpuseg.io.grid import Grid
+from gpuseg.io.label_blocks import Pyramid, WindowedLabels, write_raw
+from gpuseg.io.label_zarrs import check_zarr, write_zarr
 from gpuseg.io.layers import labels_in
+from gpuseg.io.names import STAMP
 from gpuseg.io.pixels import check_memory
 from gpuseg.io.reading import open_file
-from gpuseg.io.stored import Request, whole
+from gpuseg.io.stored import Request
 from gpuseg.system.atomic import replacing
 
-FORMAT_VERSION = 1
-STAMP = f"gpuseg labels, format version {FORMAT_VERSION}"
-_STRIP_PIXELS = 2**18
-_IMAGEJ_UNITS = {"µm": "um", "Å": "\\u00C5", "in": "inch", None: "unit"}  # its description is ASCII
+_BUFFERED_PIXELS = 2**22
 
 
 def write_labels(
@@ -38,10 +39,10 @@ def write_labels(
     Parameters
     ----------
     path : path-like
-        Its ending picks the format: `.tif` or `.tiff` (int32, deflated), `.png` (16 bits) or `.npy` (int32).
+        Its ending picks the format: `.tif` or `.tiff` (int32, deflated), `.png` (16 bits), `.npy` or `.zarr`.
     labels : ([T,] [D,] H, W) array of int
     georeference, spacing : optional
-        Those of the `Raster` that was segmented; its spacing knows its unit. Only a TIFF keeps them.
+        Those of the `Raster` that was segmented; its spacing knows its unit. TIFF and Zarr keep them.
     time : bool
         Whether the first axis is time.
 
@@ -55,38 +56,67 @@ def write_labels(
     >>> cells = gpuseg.io.read("cells.ome.tif", frame=0)  # doctest: +SKIP
     >>> gpuseg.io.write_labels("labels.tif", gpuseg.segment(cells), spacing=cells.spacing)  # doctest: +SKIP
     """
-    with replacing(Path(path)) as file:
-        encode_labels(file, Path(path).suffix, to_numpy(labels), georeference, spacing, time)
+    path = Path(path)
+    if path.suffix.lower() == ".zarr":
+        check_zarr(path)
+        write_zarr(path, _checked(labels, spacing, time), georeference, spacing, time)
+    else:
+        with replacing(path) as file:
+            encode_labels(file, path.suffix, labels, georeference, spacing, time)
 
 
 def encode_labels(
-    file: BinaryIO,
-    suffix: str,
-    labels: np.ndarray,
-    georeference: Georeference | tuple[()],
-    spacing: Sequence[float] | None,
-    time: bool = False,
+    file: BinaryIO, suffix: str, labels: Any, georeference: Any = (), spacing: Any = None, time: bool = False
 ) -> None:
-    if labels.dtype.kind not in "biu" or labels.ndim - time not in (2, 3):
-        raise ValueError(
-            f"labels are integers in 2 or 3 dimensions, after time if time=True, not {labels.dtype} of shape "
-            f"{labels.shape}"
-        )
+    """Into an open file, for the formats that are one file."""
+    labels = _checked(labels, spacing, time)
     match suffix.lower():
-        case ".tif" | ".tiff" if georeference and labels.ndim == 2:
-            from gpuseg.io.geo_labels import write_geotiff
-
-            write_geotiff(file, _fitted(labels, np.int32, "a label TIFF"), georeference, STAMP)
         case ".tif" | ".tiff":
-            write_tiff(file, labels.shape, tiff_strips(labels), georeference, spacing, time)
+            from gpuseg.io.label_tiffs import write_tiff
+
+            # tifffile seeks at every turn, and threads change over at each system call, so a small file is buffered.
+            if isinstance(labels, np.ndarray) and math.prod(labels.shape) <= _BUFFERED_PIXELS:
+                write_tiff(buffer := io.BytesIO(), labels, georeference, spacing, time)
+                file.write(buffer.getbuffer())
+            else:
+                write_tiff(file, labels, georeference, spacing, time)
         case ".npy":
-            np.save(file, _fitted(labels, np.int32, "a label file"))
-        case ".png" if labels.ndim > 2:
+            _write_npy(file, labels)
+        case ".png" if len(labels.shape) > 2:
             raise ValueError(f"a PNG cannot hold a {'time series' if time else 'volume'}; use the tif or npy format")
         case ".png":
-            write_png(file, _fitted(labels, np.uint16, "a PNG (the tif and npy formats hold more)"), STAMP)
+            pixels = labels if isinstance(labels, np.ndarray) else labels.reader[whole(labels.shape)]
+            write_png(file, _fitted(pixels, np.uint16, "a PNG (the tif and npy formats hold more)"), STAMP)
         case _:
-            raise ValueError(f"a label file's name ends in .tif, .png or .npy, not {suffix!r}")
+            raise ValueError(f"a label file's name ends in .tif, .png, .npy or .zarr, not {suffix!r}")
+
+
+def _checked(labels: Any, spacing: Sequence[float] | None, time: bool) -> np.ndarray | WindowedLabels:
+    if isinstance(labels, np.ndarray) or not isinstance(labels, WindowedLabels):
+        labels = to_numpy(labels)
+        if labels.dtype.kind not in "biu" or labels.ndim - time not in (2, 3):
+            raise ValueError(
+                f"labels are integers in 2 or 3 dimensions, after time if time=True, not {labels.dtype} of shape "
+                f"{labels.shape}"
+            )
+        labels = _fitted(labels, np.int32, "a label file")
+    if spacing is not None and len(spacing) < (dimensions := len(labels.shape) - time):
+        raise ValueError(f"spacing must be {dimensions} numbers for labels of shape {labels.shape}, not {spacing!r}")
+    return labels
+
+
+def _write_npy(file: BinaryIO, labels: np.ndarray | WindowedLabels) -> None:
+    if isinstance(labels, np.ndarray):
+        np.save(file, labels)
+        return
+    np.lib.format.write_array_header_1_0(file, {"descr": "<i4", "fortran_order": False, "shape": labels.shape})
+    start = file.tell()
+    for window, block in Pyramid(labels, has_overviews=False).blocks(0, _as_it_is):
+        write_raw(file, start, labels.shape, window, block)
+
+
+def _as_it_is(window: Window, block: np.ndarray) -> np.ndarray:
+    return block
 
 
 def _fitted(labels: np.ndarray, dtype: Any, container: str) -> np.ndarray:
@@ -102,72 +132,6 @@ def write_png(file: BinaryIO, pixels: np.ndarray, software: str) -> None:
     text = PngImagePlugin.PngInfo()
     text.add_text("Software", software)
     Image.fromarray(pixels).save(file, "PNG", pnginfo=text, compress_level=1)
-
-
-def tiff_strips(labels: np.ndarray) -> Iterator[bytes]:
-    """On labels, zlib-ng at this level is four times as fast as tifffile's own choice."""
-    planes, rows = _fitted(labels, np.int32, "a label TIFF").reshape(-1, *labels.shape[-2:]), _strip_rows(labels.shape)
-    strips: Any = (
-        np.ascontiguousarray(plane[top : top + rows]) for plane in planes for top in range(0, len(plane), rows)
-    )
-    return (bytes(imagecodecs.zlibng_encode(strip.data, level=2)) for strip in strips)
-
-
-def _strip_rows(shape: Sequence[int]) -> int:
-    return max(_STRIP_PIXELS // shape[-1], 1)
-
-
-def write_tiff(
-    file: BinaryIO,
-    shape: tuple[int, ...],
-    strips: Iterable[bytes],
-    georeference: Any,
-    spacing: Sequence[float] | None,
-    time: bool = False,
-) -> None:
-    import tifffile
-
-    tifffile.imwrite(
-        file,
-        iter(strips),
-        shape=shape,
-        dtype=np.int32,
-        rowsperstrip=_strip_rows(shape),
-        bigtiff=4 * math.prod(shape) >= 2**32,
-        photometric="minisblack",
-        compression="zlib",
-        metadata=None,
-        software=STAMP,
-        **tiff_options(shape, georeference, spacing, time),
-    )
-
-
-def tiff_options(
-    shape: Sequence[int], georeference: Any, spacing: Sequence[float] | None, time: bool = False
-) -> dict[str, Any]:
-    """The arguments with which tifffile writes the labels' pixel size and their place on the map."""
-    options = calibration(shape, spacing, time)
-    if georeference:
-        from gpuseg.io.geo_labels import geotiff_tags
-
-        options["extratags"] = geotiff_tags(georeference)
-    return options
-
-
-def calibration(shape: Sequence[int], spacing: Sequence[float] | None, time: bool = False) -> dict[str, Any]:
-    """The arguments with which tifffile writes the axes and the pixel size of labels as ImageJ does."""
-    import tifffile
-
-    space = "ZYX"[time - len(shape) :]
-    if spacing is None and len(shape) == 2:
-        return {}
-    if spacing is not None and len(spacing) < len(space):
-        raise ValueError(f"spacing must be {len(space)} numbers for labels of shape {tuple(shape)}, not {spacing!r}")
-    *depth, y, x = (1,) * len(space) if spacing is None else spacing[-len(space) :]
-    unit = getattr(spacing, "unit", None)
-    sizes: dict[str, Any] = {"unit": _IMAGEJ_UNITS.get(unit, unit)} | ({"spacing": depth[0]} if depth else {})
-    description = tifffile.imagej_description(shape, axes="T" * time + space, **sizes)
-    return {"description": description, "resolution": (1 / x, 1 / y), "resolutionunit": "NONE"}
 
 
 def read_labels(path: str | os.PathLike[str]) -> np.ndarray:

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from gpuseg.image import arrays
+from gpuseg.image.windows import Window, extent, whole
 from gpuseg.io.errors import Refused, decoding
 from gpuseg.io.grid import Grid
 from gpuseg.io.pixels import check_memory, white
 from gpuseg.io.samples import show, with_nodata
 from gpuseg.io.source import Layer, Source
-from gpuseg.io.stored import Box, Request, Stored, extent, whole
+from gpuseg.io.stored import Request, Stored
 
 _ANY_SIZE = ("features",)
 _LABELS = ("leaves", "markers")
@@ -40,7 +41,7 @@ def layer_of(name: str, value: Any, image: Source, open_file: Callable[[Any, Req
             raise Refused(f"as the {name} it must have one time point or the image's {image.frames}, not {frames}")
     image.files += (os.fspath(value), *stored.companions)
 
-    def cut(box: Box, frame: int) -> np.ndarray:
+    def cut(box: Window, frame: int) -> np.ndarray:
         with decoding(value):
             box, frame = whole(grid.shape) if name in _ANY_SIZE else box, frame if frames > 1 else 0
             return labels_in(grid, box, frame) if name in _LABELS else _values(name, grid, box, frame)
@@ -60,7 +61,7 @@ def _check_place(name: str, stored: Stored, image: Source) -> None:
             raise Refused(f"as the {name} it lies elsewhere on the map than the image; warp it to the image's grid")
 
 
-def _values(name: str, grid: Grid, box: Box, frame: int) -> np.ndarray:
+def _values(name: str, grid: Grid, box: Window, frame: int) -> np.ndarray:
     stored = grid.stored
     check_memory(extent(box), stored.length("C"), stored.dtype.itemsize)
     pixels, mask, *_ = show(with_nodata(grid.fetch(box, frame), stored), stored.colour, "rgba", lambda *_: None)
@@ -70,7 +71,7 @@ def _values(name: str, grid: Grid, box: Box, frame: int) -> np.ndarray:
     return pixels.max(axis=-1) / np.float32(white(pixels.dtype)) if name == "edges" else pixels
 
 
-def labels_in(grid: Grid, box: Box, frame: int) -> np.ndarray:
+def labels_in(grid: Grid, box: Window, frame: int) -> np.ndarray:
     """The samples as they are stored, if those can be the numbers of regions."""
     stored = grid.stored
     if stored.lossy:

@@ -1,5 +1,6 @@
 """What microscopes and slide scanners write into a TIFF: the pixel size, the channels' names and the other files."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -7,8 +8,10 @@ from xml.etree import ElementTree
 
 import numpy as np
 from tifffile import RESUNIT
+from tifffile.tifffile import imagej_description_metadata
 
 from gpuseg.image.placement import in_one_unit, metres
+from gpuseg.io.names import STAMP
 
 _MICROSCOPES = ("ome", "svs", "ndpi", "scn", "qpi", "philips", "lsm", "stk", "micromanager", "scanimage")
 _MICROMETRES = {RESUNIT.CENTIMETER: 1e4, RESUNIT.MILLIMETER: 1e3, RESUNIT.MICROMETER: 1.0}
@@ -30,7 +33,10 @@ def calibration(tiff: Any, series: Any) -> Calibration:
         stated = _pixels(tiff, series).attrib
         steps = {axis: float(stated[key]) for axis in "ZYX" if (key := f"PhysicalSize{axis}") in stated}
         return in_one_unit(steps, {axis: stated.get(f"PhysicalSize{axis}Unit", "µm") for axis in steps})
-    if {"spacing", "unit"} & (stated := tiff.imagej_metadata or {}).keys():
+    if page.software == STAMP and page.description.startswith("{"):
+        stated = json.loads(page.description)
+        return dict(zip("YX", stated["spacing"], strict=True)), stated["unit"]
+    if {"spacing", "unit"} & (stated := _imagej_metadata(page)).keys():
         # ImageJ leaves out a spacing of 1, and the unit of an axis that shares X's.
         steps = {"Z": abs(float(stated.get("spacing", 1))), "Y": down, "X": across}
         return in_one_unit(steps, {axis: stated.get(f"{axis.lower()}unit", stated.get("unit")) for axis in steps})
@@ -42,6 +48,11 @@ def calibration(tiff: Any, series: Any) -> Calibration:
     return (
         ({"Y": down * scale, "X": across * scale}, "µm") if 0 < across * scale < _COARSEST_MICROMETRES else ({}, None)
     )
+
+
+def _imagej_metadata(page: Any) -> dict[str, Any]:
+    """Also where the file was opened without regard to it."""
+    return imagej_description_metadata(page.imagej_description) if page.is_imagej else {}
 
 
 def channel_names(tiff: Any, series: Any) -> tuple[str, ...] | None:

@@ -4,5 +4,8 @@ LABELS = {"tif": ".labels.tif", "png": ".labels.png", "npy": ".labels.npy", "zar
 POLYGONS = {"gpkg": ".regions.gpkg", "geojson": ".regions.geojson"}
 PREVIEW, REGIONS, EDGES, HIERARCHY, COCO = ".preview.png", ".regions.csv", ".edges.csv", ".gpuseg", ".coco.json"
 OUTPUT_SUFFIXES = (*LABELS.values(), *POLYGONS.values(), PREVIEW, REGIONS, EDGES, HIERARCHY, COCO)
+#: Of the label files and of the polygons. The stamp names the writer in each label file.
+FORMAT_VERSION = 1
+STAMP = f"gpuseg labels, format version {FORMAT_VERSION}"
 MANIFEST = "manifest.csv"
 PRIVATE_FOLDER = ".gpuseg"

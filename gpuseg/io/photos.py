@@ -1,4 +1,7 @@
-"""PNG, AVIF, HEIC, GIF, BMP and PNM files, through Pillow. It would cut 16-bit colour to 8, so libpng decodes PNGs."""
+"""PNG, WebP, AVIF, HEIC, GIF, BMP and PNM files, through Pillow.
+
+Pillow would cut 16-bit colour to 8 bits, so libpng decodes the pixels of PNGs.
+"""
 
 import importlib
 import io
@@ -9,9 +12,10 @@ import imagecodecs
 import numpy as np
 from PIL import Image
 
+from gpuseg.image.windows import Window
 from gpuseg.io.errors import ANIMATION, Refused
 from gpuseg.io.pixels import COLOUR_MODELS, orientation_of
-from gpuseg.io.stored import Block, Box, Colour, Stored
+from gpuseg.io.stored import Block, Colour, Stored
 
 _PNG_TAIL = 2**18  # bytes in which to look for EXIF data that follows the pixels
 
@@ -27,7 +31,7 @@ def open_photo(path: str, plugin: str) -> Stored:
         key = image.info.get("transparency") if (plugin, image.mode) == ("Gif", "L") else None
         colour, shape = _colour(image, bands), (image.height, image.width, len(bands))
 
-    def fetch(box: Box) -> Block:
+    def fetch(box: Window) -> Block:
         samples = np.atleast_3d(_decode(path, plugin, depth))[box[:2]]
         if key is not None:
             return Block(samples, samples == key)
@@ -36,6 +40,24 @@ def open_photo(path: str, plugin: str) -> Stored:
 
     dtype, lossy = np.dtype(np.uint16 if depth > 8 else np.uint8), plugin in ("Avif", "Heif")
     return Stored("YXC", shape, dtype, fetch, colour=colour, orientation=orientation_of(image.info), lossy=lossy)
+
+
+def open_webp(path: str) -> Stored:
+    """Through Pillow's binding of libwebp, since its plugin would apply Pillow's limit on the pixels."""
+    from PIL._webp import WebPAnimDecoder
+
+    header = WebPAnimDecoder(Path(path).read_bytes())
+    (width, height), _, _, frames, mode = header.get_info()
+    if frames > 1:
+        raise Refused(ANIMATION)
+    has_alpha, exif = mode == "RGBA", header.get_chunk("EXIF")
+
+    def fetch(box: Window) -> Block:
+        return Block(imagecodecs.webp_decode(Path(path).read_bytes(), hasalpha=has_alpha)[box])
+
+    colour = Colour("rgb", profile=header.get_chunk("ICCP"), alpha=3 if has_alpha else None)
+    shape, orientation = (height, width, 3 + has_alpha), orientation_of({"exif": exif}) if exif else 1
+    return Stored("YXC", shape, np.dtype(np.uint8), fetch, colour=colour, orientation=orientation, lossy=True)
 
 
 def _open(file: BinaryIO, plugin: str) -> Any:

@@ -15,7 +15,7 @@ from gpuseg.io import band_files, stored_arrays
 from gpuseg.io.axes import check_fixed_axes
 from gpuseg.io.errors import decoding
 from gpuseg.io.formats import DRIVERS, identify, sidecars
-from gpuseg.io.jpeg_webp import open_jpeg, open_webp
+from gpuseg.io.jpeg import open_jpeg
 from gpuseg.io.layers import layer_of
 from gpuseg.io.part import Part, checked_choice
 from gpuseg.io.source import Source
@@ -142,9 +142,7 @@ def _absolute(path: FileName) -> str:
 
 
 def _fields_of(raster: Raster) -> dict[str, Any]:
-    described = {
-        name: value for name in ("georeference", "unit", "band_names", "mappings") if (value := getattr(raster, name))
-    }
+    described = {name: value for name in ("georeference", "unit", "band_names") if (value := getattr(raster, name))}
     return given({name: getattr(raster, name) for name in LAYERS + SETTINGS}) | described
 
 
@@ -175,11 +173,11 @@ def open_file(path: FileName, request: Request) -> Stored:
             return placed
     checked_choice("series", request.series, 1)
     checked_choice("level", request.level, 1)
-    if kind in ("Jpeg", "WebP"):
-        stored = open_jpeg(path) if kind == "Jpeg" else open_webp(path)
+    if kind == "Jpeg":
+        stored = open_jpeg(path)
     else:
-        from gpuseg.io.photos import open_photo
+        from gpuseg.io.photos import open_photo, open_webp
 
-        stored = open_photo(path, kind)
+        stored = open_webp(path) if kind == "WebP" else open_photo(path, kind)
     check_fixed_axes(stored.length("C"), request)
     return stored

@@ -11,14 +11,15 @@ import numpy as np
 from gpuseg.image.bands import chosen_bands
 from gpuseg.image.placement import Spacing
 from gpuseg.image.raster import Raster
+from gpuseg.image.windows import Window, extent, whole
 from gpuseg.io.errors import Refused, decoding
 from gpuseg.io.grid import Grid
 from gpuseg.io.part import Part, checked_choice
 from gpuseg.io.pixels import check_header
 from gpuseg.io.samples import Ask, Shown, show, with_nodata
-from gpuseg.io.stored import Block, Box, Stored, extent, whole
+from gpuseg.io.stored import Block, Stored
 
-Layer = Callable[[Box, int], Any]  # gives the part of a mask or the like for a box and a time point
+Layer = Callable[[Window, int], Any]  # gives the part of a mask or the like for a box and a time point
 
 
 class Source:
@@ -124,7 +125,7 @@ class Source:
             **fields,
         )
 
-    def _load(self, box: Box, frame: int) -> Block:
+    def _load(self, box: Window, frame: int) -> Block:
         return with_nodata(self._grid.fetch(box, frame), self._stored)
 
     def _without_gaps_of_unused_bands(self, block: Block) -> Block:
@@ -164,5 +165,5 @@ class Source:
         return names if len(names) == self.bands else None
 
 
-def _cut(block: Block, box: Box) -> Block:
+def _cut(block: Block, box: Window) -> Block:
     return Block(block.samples[box], None if block.missing is None else block.missing[box])

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -10,8 +10,7 @@ import numpy as np
 
 from gpuseg.image.placement import Georeference
 from gpuseg.image.raster import ChannelAxis
-
-Box = tuple[slice, ...]  # with a start and a stop on every axis
+from gpuseg.image.windows import Window, extent
 
 
 class Request(NamedTuple):
@@ -59,7 +58,7 @@ class Stored:
     axes: str
     shape: tuple[int, ...]
     dtype: np.dtype
-    fetch: Callable[[Box], Block]
+    fetch: Callable[[Window], Block]
     #: The boxes that it is stored in, or None if each fetch decodes the whole.
     chunks: tuple[int, ...] | None = None
     colour: Colour = field(default_factory=Colour)
@@ -79,15 +78,7 @@ class Stored:
         return math.prod(itertools.compress(self.shape, map(letter.__eq__, self.axes)))
 
 
-def whole(shape: Sequence[int]) -> Box:
-    return tuple(slice(0, length) for length in shape)
-
-
-def extent(box: Sequence[slice]) -> tuple[int, ...]:
-    return tuple(part.stop - part.start for part in box)
-
-
-def read_raw(path: str, offset: int, dtype: np.dtype, shape: tuple[int, ...], box: Box) -> np.ndarray:
+def read_raw(path: str, offset: int, dtype: np.dtype, shape: tuple[int, ...], box: Window) -> np.ndarray:
     """A box of an uncompressed array in a file."""
     if extent(box) == shape:  # a mapping would count as memory of the process beside its copy
         samples = np.fromfile(path, dtype, math.prod(shape), offset=offset).reshape(shape)

@@ -10,10 +10,11 @@ from numpy.lib import format as npy
 
 from gpuseg.image import arrays
 from gpuseg.image.placement import Georeference, in_one_unit
+from gpuseg.image.windows import Window
 from gpuseg.io.axes import array_axes, named_axes
 from gpuseg.io.errors import Refused
 from gpuseg.io.part import checked_choice
-from gpuseg.io.stored import Block, Box, Colour, Request, Stored, read_raw
+from gpuseg.io.stored import Block, Colour, Request, Stored, read_raw
 
 _LETTERS = {"time": "T", "channel": "C"}
 
@@ -27,7 +28,7 @@ def open_npy(path: str, request: Request) -> Stored:
     if offset + math.prod(shape) * dtype.itemsize > os.path.getsize(path):
         raise EOFError("its pixels run past the end of the file")
 
-    def fetch(box: Box) -> Block:
+    def fetch(box: Window) -> Block:
         samples = read_raw(path, offset, dtype, shape[::step], box[::step])
         return Block(samples if step == 1 else samples.T)
 
@@ -50,7 +51,7 @@ def _stored(array: Any, axes: str) -> Stored:
         raise Refused(f"it holds {dtype} values of shape {shape}, which is no image or volume")
     dtype = dtype.newbyteorder("=")
 
-    def fetch(box: Box) -> Block:
+    def fetch(box: Window) -> Block:
         part = arrays.loaded(array[box])
         return Block(np.array(part, dtype), np.ma.getmaskarray(part) if np.ma.is_masked(part) else None)
 
@@ -118,6 +119,7 @@ def _ome_image(group: Any, request: Request) -> Stored:
     )
     channels = _metadata(group).get("omero", {}).get("channels", [])
     names, tints = [each.get("label") for each in channels], [str(each.get("color")).upper() for each in channels]
+    place = group.attrs.get("gpuseg", {}).get("georeference")  # OME-Zarr has no key for a place on the map
     stored = dataclasses.replace(
         _stored(array, letters),
         colour=Colour("rgb" if tints == ["FF0000", "00FF00", "0000FF"] and array.dtype == np.uint8 else None),
@@ -126,5 +128,6 @@ def _ome_image(group: Any, request: Request) -> Stored:
         unit=unit,
         band_names=tuple(names) if names and all(names) else None,
         is_scene=True,
+        georeference=Georeference.from_json(place) if place else Georeference(),
     )
     return named_axes(stored, request)

@@ -14,8 +14,9 @@ import imagecodecs
 import numpy as np
 from tifffile import PHOTOMETRIC, TIFF
 
+from gpuseg.image.windows import Window, extent
 from gpuseg.io.pixels import upright
-from gpuseg.io.stored import Block, Box, extent, read_raw
+from gpuseg.io.stored import Block, read_raw
 
 _FAX_CODECS, _JPEG_CODEC = (2, 3, 4), 7
 
@@ -38,7 +39,7 @@ def check_directories(tiff: Any) -> None:
                 raise EOFError("a tag runs past the end of the file")
 
 
-def fetcher(path: str, parts: list[Any], shape: tuple[int, ...]) -> tuple[Callable[[Box], Block], bool]:
+def fetcher(path: str, parts: list[Any], shape: tuple[int, ...]) -> tuple[Callable[[Window], Block], bool]:
     """A function that fetches from these series of pages, and whether it decodes only what the box needs."""
     first, size = parts[0].keyframe, parts[0].parent.filehandle.size
     if len(parts) == 1 and (offset := parts[0].dataoffset) and not _needs_libtiff(first):
@@ -61,7 +62,7 @@ def fetcher(path: str, parts: list[Any], shape: tuple[int, ...]) -> tuple[Callab
         raise ValueError(f"pages of the shape {first.shape} do not make up the shape {shape}")
     numbers = np.arange(len(pages)).reshape([shape[axis] for axis in across])
 
-    def fetch(box: Box) -> Block:
+    def fetch(box: Window) -> Block:
         rest = (box[axis] for axis in long[len(across) :])
         inner = tuple(next(rest) if length > 1 else slice(0, 1) for length in first.shaped)
         chosen = np.ravel(numbers[tuple(box[axis] for axis in across)])
@@ -91,7 +92,7 @@ def _stored_dtype(page: Any) -> np.dtype:
     return page.dtype.newbyteorder(page.parent.byteorder)
 
 
-def _decode_segments(file: BinaryIO, page: Any, decode: Any, box: Box, target: np.ndarray) -> None:
+def _decode_segments(file: BinaryIO, page: Any, decode: Any, box: Window, target: np.ndarray) -> None:
     """`box` is in the five axes of tifffile's `shaped`, whose last holds a pixel's samples."""
     sizes, header = segment_shape(page.keyframe), page.keyframe.jpegheader
     counts = [math.ceil(length / size) for length, size in zip(page.keyframe.shaped, sizes, strict=False)]

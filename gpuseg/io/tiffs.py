@@ -17,6 +17,7 @@ from gpuseg.io import microscopes, tiff_pages
 from gpuseg.io.axes import named_axes
 from gpuseg.io.errors import Refused
 from gpuseg.io.formats import sidecars
+from gpuseg.io.names import STAMP
 from gpuseg.io.part import checked_choice
 from gpuseg.io.stored import Colour, Request, Stored
 
@@ -65,8 +66,13 @@ def _opened(path: str) -> Iterator[Any]:
     opening = functools.partial(tifffile.TiffFile, path, is_mmstack=False, is_ndtiff=False)
     with opening() as tiff:
         tiff_pages.check_directories(tiff)
-        xml = tiff.ome_metadata and microscopes.own_part(tiff.ome_metadata, os.path.basename(path))
-        with opening(omexml=xml) if xml else contextlib.nullcontext(tiff) as alone:
+        overrides: dict[str, Any] = {}
+        if xml := tiff.ome_metadata and microscopes.own_part(tiff.ome_metadata, os.path.basename(path)):
+            overrides["omexml"] = xml
+        # Release 0.2.0 gave tiled labels ImageJ's description, under which their overviews pass for slices.
+        if tiff.is_imagej and tiff.pages.first.software == STAMP and getattr(tiff.pages[-1], "is_reduced", False):
+            overrides["is_imagej"] = False
+        with opening(**overrides) if overrides else contextlib.nullcontext(tiff) as alone:
             yield alone
 
 

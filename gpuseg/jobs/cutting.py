@@ -10,20 +10,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gpuseg.api.tables import region_table, shape_table
+from gpuseg.image.placement import Place
 from gpuseg.io.labels import read_placement
 from gpuseg.io.names import HIERARCHY, LABELS
 from gpuseg.jobs.ledger import origin_of
-from gpuseg.jobs.products import Extras, Place, Product, preview_of
-from gpuseg.jobs.records import Input, Task
+from gpuseg.jobs.products import Extras, Product
+from gpuseg.jobs.records import Input, Order
 from gpuseg.jobs.segmenting import opened_image
 from gpuseg.jobs.settings import plain, spelled, those_set
 from gpuseg.jobs.stamps import digest_of_pixels
 from gpuseg.jobs.work import Engine, Opened
-from gpuseg.system.threads import thread_count
+from gpuseg.system.budget import Budget
 from gpuseg.tree.cuts import Cut
 from gpuseg.tree.file import header
-from gpuseg.tree.hierarchy import load
 
 _BYTES_TO_CUT = 24  # for each pixel
 _BYTES_TO_MEASURE = 60
@@ -45,41 +44,36 @@ class Cutting:
     def settings(self) -> str:
         return f"cut {spelled(those_set(vars(self.cut) | {'simplify': self.extras.simplify})) or 'automatic'}"
 
-    def engine(self) -> Engine:
-        return Engine("", thread_count())
+    def engine(self, budget: Budget) -> Engine:
+        return Engine("", budget.threads)
 
-    def open(self, task: Task, engine: Engine) -> Opened:
-        facts = header(task.input.source)
+    def open(self, order: Order, engine: Engine) -> Opened:
+        facts = header(order.input.source)
         shape, pixels = tuple(facts["shape"]), math.prod(facts["shape"])
-        saved = self._saved(task.input.source, facts)
+        saved = self._saved(order.input.source, facts)
         read = saved.image.nbytes if saved.image else 0
         needed = 3 * read + pixels * (_BYTES_TO_MEASURE if read else _BYTES_TO_CUT)
         return Opened(saved, shape, read + 8 * pixels, needed, too_large="it was made in tiles" * facts["tiled"])
 
     def load(self, image: Input, opened: Opened, frame: int | None) -> Product:
-        tree, saved = load(image.source), opened.source
-        labels = tree.cut(**those_set(vars(saved.place.in_pixels(self.cut, opened.shape))))
-        raster = saved.image and saved.image.read()
-        shapes = functools.partial(shape_table, labels, saved.place.georeference, saved.place.spacing)
-        table = functools.cache(functools.partial(region_table, raster, labels) if raster else shapes)
-        preview, count = functools.partial(preview_of, raster, labels), int(labels.max())
-        return Product(labels, count, tree.subject, saved.place, preview, table, is_provisional=saved.lacks_image)
+        return self._product(image.source, opened.source, Path(), None)
 
-    def compute(self, loaded: list[Any], engine: Engine) -> list[Product | Exception]:
+    def compute(self, loaded: list[Any], budget: Budget) -> list[Product | Exception]:
         return loaded
 
-    def in_tiles(self, task: Task, frame: int | None, scratch: Path, workers: Any) -> Product:
-        from gpuseg import tiling
-
-        if not (facts := header(path := task.input.source))["tiled"]:
+    def in_tiles(self, order: Order, frame: int | None, scratch: Path, workers: Any) -> Product:
+        if not (facts := header(path := order.input.source))["tiled"]:
             raise ValueError("only a hierarchy that was made in tiles is cut in tiles")
         self.extras.check_tiled()
-        saved, tree = self._saved(path, facts), tiling.load(path, scratch)
-        labels = tree.cut(saved.place.in_pixels(self.cut, tree.shape), workers)
-        table = functools.cache(lambda: labels.table(saved.image))
-        preview = functools.partial(labels.preview, saved.image)
+        return self._product(path, self._saved(path, facts), scratch, workers)._replace(tile_size=facts["tile_size"])
+
+    def _product(self, path: str, saved: _Saved, scratch: Path, workers: Any) -> Product:
+        from gpuseg.tiling.saved import SavedCut
+
+        cut = SavedCut.of(path, self.cut, scratch, workers, saved.place)
+        preview, table = functools.partial(cut.preview, saved.image), functools.cache(lambda: cut.table(saved.image))
         return Product(
-            labels, labels.count, tree.subject, saved.place, preview, table, None, tree.grid.size, saved.lacks_image
+            cut.labels, cut.count, cut.subject, saved.place, preview, table, is_provisional=saved.lacks_image
         )
 
     def _saved(self, path: str, facts: dict[str, Any]) -> _Saved:
@@ -118,10 +112,10 @@ def _image_of(path: str, facts: dict[str, Any]) -> Any:
 
 def _place_of(path: str, facts: dict[str, Any]) -> Place:
     """Files without notes, as those of release 0.1.0, take that of their label TIFF or else of their image."""
-    if "georeference" in facts["notes"]:
-        return Place.from_notes(facts["notes"])
-    if facts["tiled"]:
-        return Place.from_notes(facts)
+    from gpuseg.tiling.saved import place_in
+
+    if place := place_in(facts):
+        return place
     if os.path.exists(sibling := path.removesuffix(HIERARCHY) + LABELS["tif"]):
         return Place(*read_placement(Path(sibling)))
     with contextlib.suppress(ValueError, OSError):

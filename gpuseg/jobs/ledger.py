@@ -12,7 +12,7 @@ from typing import NamedTuple
 import filelock
 
 from gpuseg.io.names import PRIVATE_FOLDER
-from gpuseg.jobs.records import FORMAT_VERSION, Destination, Outcome, Task
+from gpuseg.jobs.records import FORMAT_VERSION, Destination, Order, Outcome
 
 _FILE = "ledger.sqlite"
 _COLUMNS = "name BLOB PRIMARY KEY, source BLOB, stamp TEXT, settings TEXT, outputs TEXT, status TEXT, digest TEXT"
@@ -136,11 +136,11 @@ class Ledger:
         yield from (entry.name for entry in self.entries() if entry.status == "pending")
         yield from (successor.name for successor in self.successors() if not successor.error)
 
-    def enqueue(self, task: Task) -> None:
-        self._run("INSERT INTO temp.queue VALUES (?, ?)", task.name, pickle.dumps(task))
+    def enqueue(self, order: Order) -> None:
+        self._run("INSERT INTO temp.queue VALUES (?, ?)", order.name, pickle.dumps(order))
 
-    def tasks(self) -> Iterator[Task]:
-        return (pickle.loads(task) for _, task in self._rows("temp.queue"))  # a table that only this run has
+    def orders(self) -> Iterator[Order]:
+        return (pickle.loads(order) for _, order in self._rows("temp.queue"))  # a table that only this run has
 
     def _rows(self, table: str) -> Iterator[tuple]:
         """Page by page, so that no query is open while rows are changed and committed."""
@@ -200,7 +200,7 @@ def _upgrade(db: sqlite3.Connection, folder: Path) -> None:
     for statement in (each for step in _UPGRADES[version:] for each in step):
         db.execute(statement)
     db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-    db.execute("CREATE TEMP TABLE queue (name BLOB PRIMARY KEY, task BLOB)")
+    db.execute("CREATE TEMP TABLE queue (name BLOB PRIMARY KEY, pickled BLOB)")
 
 
 def origin_of(path: str) -> tuple[str, str] | None:

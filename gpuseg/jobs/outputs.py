@@ -6,7 +6,7 @@ import os
 import shutil
 from pathlib import Path
 
-from gpuseg.jobs.records import Destination, Outcome, Task
+from gpuseg.jobs.records import Destination, Order, Outcome
 
 _FATAL = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
 
@@ -29,11 +29,10 @@ def endings_on_disk(folder: Path, name: str, suffix: str, frames: int = 0) -> li
 
 
 class Outputs:
-    def __init__(self, task: Task, destination: Destination) -> None:
-        self.task, self.destination = task, destination
+    def __init__(self, order: Order, destination: Destination) -> None:
+        self.order, self.destination = order, destination
         self._prefix = os.path.join(destination.staging, os.urandom(8).hex())
         self._endings: list[str] = []
-        self._synced = 0  # of those
         self.removed = 0  #: outdated files that had no successor
 
     def scratch(self, ending: str) -> str:
@@ -47,35 +46,34 @@ class Outputs:
 
     def sync(self) -> None:
         """Wait until what has been written is on the disk."""
-        for ending in self._endings[self._synced :]:
+        for ending in self._endings:
             _sync(self._prefix + ending)
-        self._synced = len(self._endings)
 
     def publish(self) -> None:
-        self.sync()
-        start = os.path.join(self.destination.folder, self.task.name)
-        if "/" in self.task.name and not os.path.isdir(parent := os.path.dirname(start)):
+        """Call `sync` first."""
+        start = os.path.join(self.destination.folder, self.order.name)
+        if "/" in self.order.name and not os.path.isdir(parent := os.path.dirname(start)):
             os.makedirs(parent, exist_ok=True)
         # The first time point goes last, so that where it is, all are.
         for ending in sorted(self._endings, reverse=True):
-            if ending in self.task.outdated and os.path.isdir(self._prefix + ending):
+            if ending in self.order.outdated and os.path.isdir(self._prefix + ending):
                 self._retire(start + ending)
             os.replace(self._prefix + ending, start + ending)
-        for ending in set(self.task.outdated).difference(self._endings):
+        for ending in set(self.order.outdated).difference(self._endings):
             self._retire(start + ending)
             self.removed += 1
 
     def failure(self, error: Exception) -> Outcome:
-        """Drop what was written, and say why. Raises if no later task could succeed, as on a full disk."""
+        """Drop what was written, and say why. Raises if no later order could succeed, as on a full disk."""
         for ending in self._endings:
             _remove(self._prefix + ending)
-        folder, source = self.destination.folder, self.task.input.source
+        folder, source = self.destination.folder, self.order.input.source
         if isinstance(error, OSError) and error.errno in _FATAL:
             raise OSError(f"cannot write to {folder}: {error.strerror}; put that right and run this again")
         if not self.destination.staging.is_dir():
             raise RuntimeError(f"{folder} is out of reach here, or another job has taken it over")
         cause = error.strerror if isinstance(error, OSError) and error.filename == source else str(error)
-        return self.task.failure((cause or type(error).__name__).removeprefix(source).lstrip(": "))
+        return self.order.failure((cause or type(error).__name__).removeprefix(source).lstrip(": "))
 
     def _retire(self, path: str) -> None:
         """By way of the staging folder, so that a Zarr store is never seen half deleted."""

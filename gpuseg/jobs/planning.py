@@ -10,7 +10,7 @@ from gpuseg.io.names import HIERARCHY
 from gpuseg.jobs.inputs import Inputs
 from gpuseg.jobs.ledger import Entry, Ledger, Successor
 from gpuseg.jobs.outputs import endings_on_disk
-from gpuseg.jobs.records import Input, Summary, Task
+from gpuseg.jobs.records import Input, Order, Summary
 from gpuseg.jobs.stamps import digest_of, stamp_of
 
 
@@ -87,7 +87,7 @@ class Planner:
             seal = self._seal(old, _union(ours, self.suffixes))
             self.ledger.put(old)
             self.ledger.put(Successor(name, image.source, stamp, self.settings, " ".join(self.suffixes), seal))
-            self.ledger.enqueue(Task(image, name, stamp, self.suffixes, (*foreign, *outdated)))
+            self.ledger.enqueue(Order(image, name, stamp, self.suffixes, (*foreign, *outdated)))
             return True
 
         if successor:
@@ -98,7 +98,7 @@ class Planner:
         if unfinished := bool(missing) or entry.status != "done":
             tile_size = entry.tile_size if entry.regions is not None and self._on_disk(entry, ours) else None
             entry = entry._replace(outputs=" ".join(_union(ours, self.suffixes)), status="pending", error="")
-            self.ledger.enqueue(Task(image, name, stamp, missing, tile_size=tile_size))
+            self.ledger.enqueue(Order(image, name, stamp, missing, tile_size=tile_size))
         if entry != known:
             self.ledger.put(entry)
         return unfinished

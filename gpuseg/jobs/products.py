@@ -2,60 +2,28 @@
 
 import io
 import os
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, Self
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from gpuseg.api.tables import RegionTable
-from gpuseg.image.placement import Georeference, Spacing, pixel_area
+from gpuseg.image.placement import Place
 from gpuseg.io import names
-from gpuseg.io.labels import encode_labels, write_png, write_tiff
+from gpuseg.io.labels import encode_labels, write_labels, write_png
 from gpuseg.jobs.tables import write_table
-from gpuseg.tree.cuts import Cut
 
 _PREVIEW_STAMP = "gpuseg preview, format version 1"
 
 
-@dataclass(frozen=True)
-class Place:
-    """Where an image lies on the map, and how large its pixels are."""
-
-    georeference: Any = ()
-    spacing: Spacing | None = None
-
-    @classmethod
-    def of(cls, image: Any) -> Self:
-        return cls(image.georeference, Spacing(image.spacing, image.unit) if image.spacing else None)
-
-    @classmethod
-    def from_notes(cls, notes: dict[str, Any]) -> Self:
-        georeference = Georeference.from_json(notes["georeference"]) if notes["georeference"] else ()
-        return cls(georeference, Spacing(notes["spacing"], notes["unit"]) if notes["spacing"] else None)
-
-    def notes(self) -> dict[str, Any]:
-        """As a hierarchy's file keeps it."""
-        georeference = self.georeference.to_json() if self.georeference else None
-        return {"georeference": georeference, "spacing": self.spacing, "unit": self.spacing and self.spacing.unit}
-
-    def in_pixels(self, cut: Cut, shape: tuple[int, ...]) -> Cut:
-        is_area = isinstance(cut.region_size, str)
-        return cut.in_pixels(pixel_area(shape, self.georeference, self.spacing)) if is_area else cut
-
-    def write_labels(self, path: str, labels: Any, time: bool = False) -> None:
-        if not isinstance(labels, np.ndarray):
-            labels.write(Path(path))
-        elif not path.endswith(".zarr"):
-            with open(path, "wb") as file:
-                encode_labels(file, os.path.splitext(path)[1], labels, self.georeference, self.spacing, time)
-        else:
-            from gpuseg.tiling import Workers, writers
-
-            with tempfile.TemporaryDirectory(dir=os.path.dirname(path)) as scratch:
-                writers.write(Path(path), labels, self.georeference, self.spacing, Path(scratch), Workers())
+def write_label_file(path: str, labels: Any, place: Place, time: bool = False) -> None:
+    """The job itself sees to it that the file appears whole."""
+    if path.endswith(".zarr"):
+        write_labels(path, labels, place.georeference, place.spacing, time=time)
+    else:
+        with open(path, "wb", io.DEFAULT_BUFFER_SIZE) as file:
+            encode_labels(file, os.path.splitext(path)[1], labels, place.georeference, place.spacing, time)
 
 
 class Product(NamedTuple):
@@ -70,7 +38,11 @@ class Product(NamedTuple):
     save_hierarchy: Callable[[BinaryIO], object] | None = None
     tile_size: int = 0
     is_provisional: bool = False  #: its tables lack the image's values, so a later run tries again
-    strips: list[bytes] | None = None  #: of the label TIFF, if they have been made already
+
+    def without_arrays(self) -> "Product":
+        """Only the facts, so that the pixels and the labels can be freed."""
+        nothing: Any = None
+        return Product(nothing, self.regions, self.subject, self.place, nothing, nothing, nothing, *self[7:])
 
 
 @dataclass(frozen=True)
@@ -121,13 +93,8 @@ class Extras:
         return tuple(suffix for suffix, is_wanted in wanted.items() if is_wanted)
 
     def write(self, path: str, suffix: str, product: Product, image_name: str) -> None:
-        if suffix == names.LABELS["tif"] and product.strips:
-            # In memory, as tifffile seeks at every turn, and threads change over at each system call.
-            write_tiff(tiff := io.BytesIO(), product.labels.shape, product.strips, (), product.place.spacing)
-            with open(path, "wb", io.DEFAULT_BUFFER_SIZE) as file:
-                file.write(tiff.getbuffer())
-        elif suffix in names.LABELS.values():
-            product.place.write_labels(path, product.labels)
+        if suffix in names.LABELS.values():
+            write_label_file(path, product.labels, product.place)
         elif suffix in names.POLYGONS.values():
             from gpuseg.vectors import write_polygons
 

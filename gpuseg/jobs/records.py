@@ -28,7 +28,7 @@ class Input:
 
 
 @dataclass(frozen=True)
-class Task:
+class Order:
     """One input, and those of its outputs that are still to write: `name` plus each of `suffixes`."""
 
     input: Input

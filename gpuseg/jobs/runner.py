@@ -8,15 +8,16 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from gpuseg.jobs.cluster import process_on, watching
 from gpuseg.jobs.inputs import Inputs
 from gpuseg.jobs.ledger import Ledger, open_ledger
 from gpuseg.jobs.manifest import check_manifest_is_ours, withdraw_manifest, write_manifest
-from gpuseg.jobs.pipeline import process
 from gpuseg.jobs.planning import Planner
 from gpuseg.jobs.records import Outcome, Summary, printable
+from gpuseg.jobs.spreading import process_here, process_on, watching
 from gpuseg.jobs.tiles import process_in_tiles, remove_tiles
 from gpuseg.jobs.work import Recipe, TooLarge
+from gpuseg.system.budget import Budget
+from gpuseg.system.executors import Cluster
 
 Progress = Callable[[Summary, Outcome | None], None]
 
@@ -68,10 +69,10 @@ class _Run:
         for path, error in inputs.unmatched():
             self._record(Outcome(path, error=error))
         if self.client is None:
-            summary.backend = self.recipe.engine().name
-            outcomes = process(ledger.tasks(), self.recipe, ledger.destination)
+            summary.backend = self.recipe.engine(budget := Budget()).name
+            outcomes = process_here(ledger.orders(), self.recipe, ledger.destination, budget)
         else:
-            outcomes = process_on(self.client, ledger.tasks(), self.recipe, ledger.destination, summary)
+            outcomes = process_on(Cluster(self.client), ledger.orders(), self.recipe, ledger.destination, summary)
         self._start = time.monotonic()  # the kernels are built by now
         with closing(outcomes):
             for outcome in outcomes:

@@ -14,17 +14,18 @@ from gpuseg.api import intake
 from gpuseg.api.tasks import Segmentation
 from gpuseg.batching import execution
 from gpuseg.image import limits
+from gpuseg.image.placement import Place
 from gpuseg.image.raster import Raster
 from gpuseg.io.reading import open_source
-from gpuseg.jobs.products import Extras, Place, Product, preview_of
-from gpuseg.jobs.records import Input, Task
+from gpuseg.jobs.products import Extras, Product, preview_of
+from gpuseg.jobs.records import Input, Order
 from gpuseg.jobs.settings import spelled, those_set
 from gpuseg.jobs.stamps import digest_of_pixels
 from gpuseg.jobs.work import Engine, Opened
+from gpuseg.system.budget import Budget
 from gpuseg.tree.file import encode
 from gpuseg.version import VERSION
 
-BATCH_PIXELS = 2**21  # reading or writing many photos in a row finds the code still in the processor's cache
 _FOR_ANY_IMAGE = {"subject", "value_range"}  # settings that can be tried on one grey pixel
 _DECODING_COPIES = 3  # the decoder's buffer, its array, and one converted or turned copy
 _BYTES_OF_A_LAYER = 8  # for each pixel, while it is decoded
@@ -73,14 +74,14 @@ class Segmenting:
         tiling.check(self.segmentation, tile_size)
         self.extras.check_tiled()
 
-    def engine(self) -> Engine:
+    def engine(self, budget: Budget) -> Engine:
         backend = startup.resolve(self.backend)
-        launching = backend.launching(None)
-        sizes = (backend.workers(False), max(launching.host_batch_pixels, BATCH_PIXELS), launching.batch_images)
-        return Engine(backend.name, *sizes, backend.current_device())
+        own = backend.own_budget(budget)
+        launching = backend.launching(own.device)
+        return Engine(backend.name, own.threads, launching.host_batch_pixels, launching.batch_images, backend.on_device)
 
-    def open(self, task: Task, engine: Engine) -> Opened:
-        image = task.input
+    def open(self, order: Order, engine: Engine) -> Opened:
+        image = order.input
         source = opened_image(image, self.reading, lacks_sidecars=not image.companions)
         shape, pixels = source.shape, math.prod(source.shape)
         bands = len(self.reading.get("bands", ())) or source.bands
@@ -88,27 +89,27 @@ class Segmenting:
         blank = Raster(zeros, spacing=source.spacing, georeference=source.georeference, unit=source.unit)
         working = int(self._task.bytes_needed(blank) * startup.resolve(self.backend).memory_factor)
         read = source.nbytes + sum(max(_BYTES_OF_A_LAYER * pixels, os.path.getsize(f)) for f in image.layers.values())
-        on_host = working if engine.device is None else source.nbytes
+        on_host = source.nbytes if engine.is_gpu else working
         needed = max(_DECODING_COPIES * source.nbytes, read + max(on_host, _BYTES_TO_WRITE * pixels))
         too_large = ""
         if pixels > limits.MAX_PIXELS:
             too_large = f"it has {pixels:,} pixels and the limit for a whole image is {limits.MAX_PIXELS:,}"
-        elif task.tile_size or (task.tile_size is None and self.tile_size and max(shape) > self.tile_size):
+        elif order.tile_size or (order.tile_size is None and self.tile_size and max(shape) > self.tile_size):
             too_large = "tiles were asked for"
         frames = source.frames if source.frames > 1 and "frame" not in self.reading else 0
-        if frames and self.extras.format in ("png", "zarr"):
-            raise ValueError(f"{self.extras.format} holds no time series; use the tif or npy format, or give frame=N")
+        if frames and self.extras.format == "png":
+            raise ValueError("png holds no time series; use the tif, zarr or npy format, or give frame=N")
         return Opened(source, shape, read + 4 * pixels, needed, frames, too_large)
 
     def load(self, image: Input, opened: Opened, frame: int | None) -> tuple[Input, int | None, Raster]:
         return image, frame, opened.source.read(frame=frame)
 
-    def compute(self, loaded: list[Any], engine: Engine) -> list[Product | Exception]:
+    def compute(self, loaded: list[Any], budget: Budget) -> list[Product | Exception]:
         rasters = [raster for *_, raster in loaded]
-        results = intake.run(self._task, rasters, backend=self.backend, device=engine.device)
+        results = intake.run_batch(self._task, rasters, self.backend, budget)
         return [
             result if isinstance(result, Exception) else self._product(image, frame, raster, result)
-            for (image, frame, raster), (result, _) in zip(loaded, results, strict=True)
+            for (image, frame, raster), result in zip(loaded, results, strict=True)
         ]
 
     def _product(self, image: Input, frame: int | None, raster: Raster, result: Any) -> Product:
@@ -125,14 +126,14 @@ class Segmenting:
             lambda file: file.write(encode(result.tree, self._notes(image, frame, place))),
         )
 
-    def in_tiles(self, task: Task, frame: int | None, scratch: Path, workers: Any) -> Product:
+    def in_tiles(self, order: Order, frame: int | None, scratch: Path, workers: Any) -> Product:
         from gpuseg import tiling
 
-        image, tile_size = task.input, task.tile_size or self.tile_size
+        image, tile_size = order.input, order.tile_size or self.tile_size
         self._check_tiling(tile_size)
         source = tiling.windows.by_windows(opened_image(image, self.reading | those_set({"frame": frame})))
         place = Place.of(source)
-        cut = place.in_pixels(self.segmentation.cut, source.shape)
+        cut = self.segmentation.cut.in_pixels(place.pixel_area(source.shape))
         tree = tiling.build(source, self.segmentation, scratch, workers, tile_size, self.backend)
         labels = tree.cut(cut, workers)
         return Product(
@@ -148,7 +149,7 @@ class Segmenting:
 
     def _notes(self, image: Input, frame: int | None, place: Place) -> dict[str, Any]:
         """What a later cut needs: the labels' place, and how to read the same pixels again for a table."""
-        return place.notes() | {
+        return place.to_json() | {
             "reading": self.reading | those_set({"frame": frame}),
             "bands": [os.path.relpath(band, os.path.dirname(image.source)) for band in image.bands],
             "digest": digest_of_pixels(image.image_files),

@@ -1,4 +1,4 @@
-"""Running a task that is too large to do whole. Its finished tiles outlast the run, until it is published."""
+"""Running an order that is too large to do whole. Its finished tiles outlast the run, until it is published."""
 
 import hashlib
 import os
@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from gpuseg.jobs.file_work import FileWork
 from gpuseg.jobs.records import Destination, Outcome
-from gpuseg.jobs.work import Opened, Recipe, TooLarge, Work
+from gpuseg.jobs.work import Opened, Recipe, TooLarge
 
 _FOLDER = "tiles"
 
@@ -19,27 +20,30 @@ def process_in_tiles(
     from gpuseg import tiling
 
     cause = large.cause.partition(";")[0]
-    if large.task.tile_size == 0:
-        return large.task.failure(f"{cause}, and tiles might not match its outputs, made whole; delete them to redo it")
-    work, workers = Work(large.task, recipe, destination), tiling.Workers(client, progress)
-    scratch = _scratch(destination, large.task.name)
+    if large.order.tile_size == 0:
+        return large.order.failure(
+            f"{cause}, and tiles might not match its outputs, made whole; delete them to redo it"
+        )
+    work, workers = FileWork(large.order, recipe, destination), tiling.Workers(client, progress)
+    scratch = _scratch(destination, large.order.name)
 
     def segment(frame: int | None) -> None:
         try:
-            product = recipe.in_tiles(large.task, frame, scratch / str(frame or 0), workers)
+            product = recipe.in_tiles(large.order, frame, scratch / str(frame or 0), workers)
         except ValueError as error:
             raise ValueError(f"{cause}, but {error}") from None
         work.opened = Opened(None, product.labels.shape, 0, 0, large.frames)
-        work.store(frame, product)
+        work.keep(work.store(frame, product))
 
     work.attempt(None, work.take_digest)
     for frame in range(large.frames) or [None]:
         work.attempt(frame, segment, frame)
     if client is not None and client.status != "running":
         raise ConnectionError  # no fault of this image's, so its tiles are kept
+    work.sync()
     outcome = work.finish()
     shutil.rmtree(scratch, ignore_errors=True)
-    return outcome
+    return large.order.failure(outcome.cause) if isinstance(outcome, TooLarge) else outcome
 
 
 def remove_tiles(destination: Destination, kept: Iterable[str]) -> None:

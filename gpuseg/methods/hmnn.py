@@ -9,11 +9,12 @@ from gpuseg.backends.operations import Batch, Forest, Operations, Partition
 from gpuseg.image.options import whole_number
 from gpuseg.image.raster import Raster
 from gpuseg.methods.memory import hmnn_bytes
+from gpuseg.methods.method import SameForAll
 from gpuseg.methods.selection import DEFAULT_SIGMA, merges_of_best_level
 
 
 @dataclass(frozen=True)
-class HMNN:
+class HMNN(SameForAll):
     """Hierarchical mutual nearest neighbours. A merge's altitude is its level: 1, 2, ...
 
     Each level joins the neighbouring segments whose median colours are among each other's nearest, by CIEDE2000.
@@ -64,9 +65,6 @@ class HMNN:
             reaches = graph.kth_nearest(self.region_k, ignoring=accepts)
             graph.merge_partners(accepts, reaches)
         return graph.finish().without_small(min_size)
-
-    def altitudes(self, forest: Forest) -> list[np.ndarray]:
-        return forest.altitudes()
 
     def automatic_merges(self, ops: Operations, batch: Batch, forest: Forest) -> np.ndarray:
         return merges_of_best_level(ops, forest)

@@ -1,5 +1,6 @@
 """Perceptual grouping by Si·Se (Martínez-Usó, Pla and García-Sevilla)."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -11,6 +12,7 @@ from gpuseg.image import limits
 from gpuseg.image.options import positive_number, whole_number
 from gpuseg.image.raster import Raster
 from gpuseg.image.validation import pixel_count
+from gpuseg.methods.method import Builder, Group
 from gpuseg.methods.perceptual.method import Perceptual
 from gpuseg.methods.selection import DEFAULT_SIGMA, merges_leaving, merges_of_best_partition
 
@@ -59,7 +61,7 @@ class PSEG:
 
     name: ClassVar[str] = "pseg"
     has_levels: ClassVar[bool] = False
-    takes: ClassVar[tuple[str, ...]] = ("subject",)
+    takes: ClassVar[tuple[str, ...]] = ()
     sigma: float = DEFAULT_SIGMA
     start_regions: int = 256
 
@@ -68,21 +70,35 @@ class PSEG:
         # A picture's regions have under three pairs of neighbours each.
         whole_number("start_regions", self.start_regions, 1, limits.MAX_PSEG_EDGES // 4)
 
+    def groups(self, batch: Batch) -> Iterator[Group]:
+        return (group._replace(builder=_FromDefault(self, group.builder)) for group in Perceptual().groups(batch))
+
+    def bytes_needed(self, raster: Raster) -> int:
+        groups, width = band_groups(raster.shape[-1])
+        matrices = min(int(self.start_regions), pixel_count(raster)) * groups
+        return Perceptual().bytes_needed(raster) + 16 * matrices * width**2
+
+
+@dataclass(frozen=True)
+class _FromDefault:
+    """Builds on the regions that the default method finds."""
+
+    method: PSEG
+    default: Builder
+
+    @property
+    def subject(self) -> str:
+        return self.default.subject
+
     def build(self, ops: Operations, batch: Batch, leaves: Partition | None, min_size: int) -> Forest:
         if leaves is not None:
             return ops.merge_cheapest(leaves).without_small(min_size)
-        default, count = Perceptual(), int(self.start_regions)
-        fine = default.build(ops, batch, None, min_size)
-        fine = fine.without_specks(SPECK / count, among=default.automatic_merges(ops, batch, fine))
+        fine, count = self.default.build(ops, batch, None, min_size), int(self.method.start_regions)
+        fine = fine.without_specks(SPECK / count, among=self.default.automatic_merges(ops, batch, fine))
         return ops.merge_cheapest(fine.above(merges_leaving(count, fine)).leaves)
 
     def altitudes(self, forest: Forest) -> list[np.ndarray]:
         return forest.altitudes()
 
     def automatic_merges(self, ops: Operations, batch: Batch, forest: Forest) -> np.ndarray:
-        return merges_of_best_partition(ops, forest, self.sigma)
-
-    def bytes_needed(self, raster: Raster) -> int:
-        groups, width = band_groups(raster.shape[-1])
-        matrices = min(int(self.start_regions), pixel_count(raster)) * groups
-        return Perceptual().bytes_needed(raster) + 16 * matrices * width**2
+        return merges_of_best_partition(ops, forest, self.method.sigma)

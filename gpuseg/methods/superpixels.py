@@ -10,7 +10,8 @@ from gpuseg.backends.operations import Batch, Forest, Operations, Partition
 from gpuseg.image.options import positive_number
 from gpuseg.image.raster import Raster
 from gpuseg.image.validation import pixel_area_of, pixel_count
-from gpuseg.methods.perceptual.method import Perceptual
+from gpuseg.methods.method import SameForAll
+from gpuseg.methods.perceptual.method import cues_of
 from gpuseg.methods.perceptual.tuning import tuning_for
 from gpuseg.methods.selection import DEFAULT_SIGMA
 from gpuseg.tree.cuts import Cut, Hierarchies
@@ -35,7 +36,7 @@ _LEAST_AIM = 200  # so that a small image has one hierarchy, from its pixels, fo
 
 
 @dataclass(frozen=True)
-class Superpixels:
+class Superpixels(SameForAll):
     """Exactly `n_segments` connected regions of even size, 100 by default, for any count up to the pixels'.
 
     Neighbours that are each other's cheapest merge, at a cost of (contrast + compactness⁴ · stretch) · size / length^q.
@@ -79,8 +80,8 @@ class Superpixels:
     def build(self, ops: Operations, batch: Batch, leaves: Partition | None, min_size: int) -> Forest:
         ratio = min(max(self.compactness / 10, 1e-2), 1e2)  # beyond these, one term is all that counts
         squared = ratio * ratio
-        as_photo = Perceptual(tuning_for("photo", batch.rasters[0].colorspace, batch.is_volume))
-        cues, depth = as_photo.cues(ops, batch), BOWL_DEPTH * squared
+        as_photo = tuning_for("photo", batch.rasters[0].colorspace, batch.is_volume)
+        cues, depth = cues_of(ops, batch, as_photo), BOWL_DEPTH * squared
         if leaves is None:
             leaves = ops.cells(cues, depth, np.zeros(len(batch.rasters), bool))
             needed = [_leaves_needed(self._cut.in_pixels(pixel_area_of(each)), each) for each in batch.rasters]
@@ -90,9 +91,6 @@ class Superpixels:
         shape, length_power = WEIGHTS.shape * squared * squared, WEIGHTS.length_power * 1.5 * ratio / (0.5 + ratio)
         weights = replace(WEIGHTS, shape=shape, length_power=length_power)
         return ops.merge_evenly(cues, leaves, weights).without_small(min_size)
-
-    def altitudes(self, forest: Forest) -> list[np.ndarray]:
-        return forest.altitudes()
 
     def automatic_merges(self, ops: Operations, batch: Batch, forest: Forest) -> np.ndarray:
         counts = forest.leaves.counts, forest.merge_counts

@@ -11,6 +11,7 @@ from gpuseg.image.raster import Raster
 from gpuseg.image.validation import describe
 from gpuseg.methods import BY_NAME as METHODS
 from gpuseg.startup.samples import noise, patchwork
+from gpuseg.system.budget import Budget
 
 #: tests/startup/test_admission.py checks them against the reference, and prints the new ones when labels change.
 DIGESTS_FILE = Path(__file__).with_name("digests.json")
@@ -24,11 +25,11 @@ def digest(backend: Backend, method_name: str) -> str:
     """Of the leaves, the altitudes, the automatic cut and a middle cut of each image."""
     method, ops, hashed = METHODS[method_name], backend.ops, hashlib.sha256()
     for raster in _images():
-        with backend.load([raster], backend.current_device()) as batch:
-            batch.subject = raster.subject
-            forest = method.build(ops, batch, None, 0)
-            cuts = method.automatic_merges(ops, batch, forest), forest.merge_counts // 2
-            for (table,) in (forest.leaves.paint(), method.altitudes(forest), *map(forest.paint, cuts)):
+        with backend.load([raster], Budget()) as loaded:
+            ((_, batch, builder),) = method.groups(loaded)
+            forest = builder.build(ops, batch, None, 0)
+            cuts = builder.automatic_merges(ops, batch, forest), forest.merge_counts // 2
+            for (table,) in (forest.leaves.paint(), builder.altitudes(forest), *map(forest.paint, cuts)):
                 hashed.update(table.tobytes())
     return hashed.hexdigest()[:16]
 

@@ -14,6 +14,7 @@ from gpuseg.image.stack import Stack, empty_labels
 from gpuseg.image.validation import describe
 from gpuseg.methods import Perceptual
 from gpuseg.startup.samples import patchwork
+from gpuseg.system.budget import Budget
 
 SECONDS = 3.0  # a trial that would end after this long is left out, so its setting keeps the usual value
 PHOTO_SHAPE = (320, 480)
@@ -76,11 +77,11 @@ def _stack(backend: Any, photo: np.ndarray, count: int, on_device: bool) -> Any:
 
 def _seconds(backend: Any, stack: Stack) -> float:
     def segment(ops: Operations, batch: Batch) -> list[None]:
-        batch.subject = "photo"
-        forest = method.build(ops, batch, None, 0)
-        forest.paint(method.automatic_merges(ops, batch, forest))
+        for _, own, builder in method.groups(batch):
+            forest = builder.build(ops, own, None, 0)
+            forest.paint(builder.automatic_merges(ops, own, forest))
         return [None] * len(batch.rasters)
 
     method, start = Perceptual(), time.perf_counter()
-    results = list(Runner(backend, Task(segment, method.bytes_needed)).results_of_stack(stack))
+    results = list(Runner(backend, Task(segment, method.bytes_needed), Budget()).results_of_stack(stack))
     return math.inf if any(map(any, results)) else time.perf_counter() - start

@@ -2,7 +2,7 @@
 
 from gpuseg.tiling.building import build, check
 from gpuseg.tiling.calls import TiledResult, cut_tiled, segment_tiled
-from gpuseg.tiling.hierarchy import TiledHierarchy, load
+from gpuseg.tiling.hierarchy import TiledHierarchy
 from gpuseg.tiling.labels import TiledLabels
 from gpuseg.tiling.workers import Workers
 
@@ -14,6 +14,5 @@ __all__ = [
     "build",
     "check",
     "cut_tiled",
-    "load",
     "segment_tiled",
 ]

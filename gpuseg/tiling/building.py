@@ -5,26 +5,25 @@ import functools
 import math
 import os
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from gpuseg import startup
 from gpuseg.api.tasks import Segmentation
-from gpuseg.backends.operations import Batch
 from gpuseg.image.options import whole_number
 from gpuseg.image.raster import LAYERS, SETTINGS, Raster
 from gpuseg.io.source import Source
 from gpuseg.methods import Perceptual
-from gpuseg.methods.perceptual.top import fitted_for
-from gpuseg.tiling import drawings, sizes, top, windows
+from gpuseg.methods.perceptual.plan import Plan, plan_for
+from gpuseg.tiling import drawings, second_pass, sizes, windows
 from gpuseg.tiling.frontier import Frontier
 from gpuseg.tiling.grid import Grid
 from gpuseg.tiling.hierarchy import TiledHierarchy, check_cut
 from gpuseg.tiling.merging import Merging
 from gpuseg.tiling.records import Record
 from gpuseg.tiling.scratch import KINDS, Scratch
-from gpuseg.tiling.survey import Whole
+from gpuseg.tiling.survey import TiledStatistics
 from gpuseg.tiling.workers import Processor, Workers
 from gpuseg.version import VERSION
 
@@ -42,7 +41,7 @@ def check(segmentation: Segmentation, tile_size: int | None = None) -> None:
     if not isinstance(segmentation.method, Perceptual):
         raise ValueError(
             f"only the default method works in tiles, and {segmentation.method.name} needs the whole image; "
-            "use the default, or a crop or a lower pyramid level"
+            "use the default, or a crop or a lower pyramid tier"
         )
     check_cut(segmentation.cut)
     if tile_size is not None:
@@ -62,46 +61,46 @@ def build(
     _check_source(source)
     method, source, kept = segmentation.method, windows.by_windows(source), Scratch(Path(scratch).absolute() / TILES)
     assert isinstance(method, Perceptual)
-    kind = windows.first_pixel(source)
-    plan: dict[str, Any] = {
+    pixel = windows.first_pixel(source)
+    identity: dict[str, Any] = {
         "version": VERSION,
-        "image": _description(source, kind),
+        "image": _description(source, pixel),
         "method": repr((method, segmentation.min_size)),
     }
-    earlier = kept.plan()
-    if tile_size is None and earlier.items() >= plan.items():
+    earlier = kept.identity()
+    if tile_size is None and earlier.items() >= identity.items():
         tile_size = earlier["tile_size"]
     work, processor = work.on(backend)
-    grid, nbytes = _grid_for(source.shape, kind, method, tile_size, processor, work)
-
-    whole = Whole(source, grid, kind, work, nbytes, processor).settled()
-    kind, is_drawing = whole.kind, whole.is_drawing
-    tuning = method.tuning_for(cast(Batch, whole))
-    plan |= {"tile_size": grid.size, "decided": _decisions(kind)}
-    merging = Merging(grid, kept, kind, tuning, segmentation.min_size, processor)
-    if earlier != plan or _has_changed(merging, source, work):
-        kept.start(plan)
+    grid, nbytes = _grid_for(source.shape, pixel, method, tile_size, processor, work)
+    statistics = TiledStatistics(source, grid, pixel, work, nbytes, processor)
+    plan = plan_for(pixel, statistics, method.tuning)
+    edges = None if pixel.edges is None else pixel.edges.astype(statistics.dtype_of_edges())
+    pixel = dataclasses.replace(pixel, colorspace=plan.colorspace, edges=edges)
+    identity |= {"tile_size": grid.size, "decided": _decisions(plan, pixel)}
+    merging = Merging(grid, kept, pixel, plan, segmentation.min_size, processor)
+    if earlier != identity or _has_changed(merging, source, work):
+        kept.start(identity)
     _merge_all(merging, source, work, nbytes)
-    pieces = Frontier.read(kept.frontier(len(grid.levels()) - 1, 0)).pieces
+    pieces = Frontier.read(kept.frontier(len(grid.tiers()) - 1, 0)).pieces
 
     def tree_of(files: Scratch, *kinds: str) -> TiledHierarchy:
         tiles = [
             [Record(files.leaves(tile)), *(record for each in kinds for record in files.every(each, tile))]
             for tile in range(len(grid))
         ]
-        facts = kind.subject, segmentation.min_size, source.georeference, source.spacing
+        facts = plan.subject, segmentation.min_size, source.georeference, source.spacing
         return TiledHierarchy(grid, tiles, pieces, files.folder.parent, *facts)
 
     shapes = 0
-    if is_drawing:
+    if plan.is_drawing:
         shapes, kept = drawings.settle(merging, source, work, nbytes)
     else:
-        if not method.tuning and (fitted := fitted_for(cast(Batch, whole))):
-            kept = top.second_pass(tree_of(kept, *KINDS), merging, source, fitted.network, work, nbytes)
+        if plan.network is not None:
+            kept = second_pass.second_pass(tree_of(kept, *KINDS), merging, source, plan.network, work, nbytes)
         if segmentation.min_size > 1:
             sizes.settle(grid, kept, segmentation.min_size, work)
     tree = tree_of(kept, "joins")
-    tree.settle(tuning.cut, work)
+    tree.settle(plan.tuning.cut, work)
     tree.n_auto = max(tree.n_auto, shapes)
     return tree
 
@@ -113,32 +112,37 @@ def _check_source(source: Source) -> None:
         raise ValueError(f"{min(refused)}= needs the whole image and does not work in tiles; leave it out, or crop")
 
 
-def _description(source: Source, kind: Raster) -> str:
+def _description(source: Source, pixel: Raster) -> str:
     layers = [name for name in LAYERS if name in source.layers]
-    return repr((source.shape, kind.shape, kind.dtype.str, [getattr(kind, name) for name in SETTINGS], layers))
+    return repr((source.shape, pixel.shape, pixel.dtype.str, [getattr(pixel, name) for name in SETTINGS], layers))
 
 
-def _decisions(kind: Raster) -> str:
-    mapping = [np.asarray(value).tolist() for value in vars(kind.mappings[0]).values()]
-    return repr((kind.subject, kind.colorspace, mapping, getattr(kind.edges, "dtype", None)))
+def _decisions(plan: Plan, pixel: Raster) -> str:
+    mapping = [np.asarray(value).tolist() for value in vars(plan.scaling.regions).values()]
+    return repr((plan.subject, plan.colorspace, mapping, getattr(pixel.edges, "dtype", None)))
 
 
 def _grid_for(
-    shape: tuple[int, ...], kind: Raster, method: Perceptual, tile_size: int | None, processor: Processor, work: Workers
+    shape: tuple[int, ...],
+    pixel: Raster,
+    method: Perceptual,
+    tile_size: int | None,
+    processor: Processor,
+    work: Workers,
 ) -> tuple[Grid, int]:
     """The tiles, and the bytes that one needs. The labels do not depend on their size, so memory may choose it."""
 
     def nbytes(size: int) -> int:
         window = [min(size + 2 * windows.MARGIN, length) for length in shape]
-        pixels = np.broadcast_to(kind.pixels, (*window, kind.shape[-1]))
+        pixels = np.broadcast_to(pixel.pixels, (*window, pixel.shape[-1]))
         held = pixels.nbytes + TILE_EXTRA * math.prod(window)
-        return int(method.bytes_needed(dataclasses.replace(kind, pixels=pixels)) * factor) + held
+        return int(method.bytes_needed(dataclasses.replace(pixel, pixels=pixels)) * factor) + held
 
     factor, free, memory_name = 1.0, math.inf, "memory"
-    if work.client is None:
+    if processor.budget:
         chosen = startup.resolve(processor.name)
         factor, memory_name = chosen.memory_factor, chosen.memory_name
-        free = min(work.budget(), chosen.free_bytes(processor.device))
+        free = min(work.budget.nbytes, processor.budget.nbytes)
     sides = [2**power for power in range(16, 5, -1)]
     size = tile_size or next((each for each in sides if nbytes(each) <= min(TILE_BYTES, free / 2)), sides[-1])
     if nbytes(size) > free:
@@ -150,11 +154,11 @@ def _grid_for(
 
 
 def _unfinished(merging: Merging) -> list[list[int]]:
-    """For each level from the tiles up, the blocks that are still needed."""
+    """For each tier from the tiles up, the blocks that are still needed."""
     found, blocks = [], [0]
-    for level in reversed(range(len(merging.grid.levels()))):
-        found.append(sorted(block for block in blocks if not merging.scratch.frontier(level, block).exists()))
-        blocks = [part for block in found[-1] for part in merging.parts(level, block)] if level else []
+    for tier in reversed(range(len(merging.grid.tiers()))):
+        found.append(sorted(block for block in blocks if not merging.scratch.frontier(tier, block).exists()))
+        blocks = [part for block in found[-1] for part in merging.parts(tier, block)] if tier else []
     return found[::-1]
 
 
@@ -164,14 +168,14 @@ def _has_changed(merging: Merging, source: Source, work: Workers) -> bool:
 
 
 def _merge_all(merging: Merging, source: Source, work: Workers, nbytes: int) -> None:
-    tiles, *levels = _unfinished(merging)
+    tiles, *tiers = _unfinished(merging)
     done = len(merging.grid) - len(tiles)
     work.each("segmenting", functools.partial(merging.do_tile, source), tiles, nbytes, done)
-    for level, blocks in enumerate(levels, 1):
-        nbytes = max((merging.room(level, block)[1] for block in blocks), default=0)
-        if work.client is None and nbytes > work.budget():
+    for tier, blocks in enumerate(tiers, 1):
+        nbytes = max((merging.room(tier, block)[1] for block in blocks), default=0)
+        if work.client is None and nbytes > (free := work.budget.renewed().nbytes):
             raise MemoryError(
-                f"joining the tiles needs about {nbytes / 1e9:.1f} GB of memory and {work.budget() / 1e9:.1f} GB "
+                f"joining the tiles needs about {nbytes / 1e9:.1f} GB of memory and {free / 1e9:.1f} GB "
                 "is free; give it more memory, or crop the image"
             )
-        work.each(f"joining {level}/{len(levels)}", functools.partial(merging.do_block, level), blocks, nbytes)
+        work.each(f"joining {tier}/{len(tiers)}", functools.partial(merging.do_block, tier), blocks, nbytes)

@@ -16,9 +16,10 @@ from gpuseg import io
 from gpuseg.api.tables import RegionTable
 from gpuseg.api.tasks import Segmentation
 from gpuseg.image.placement import pixel_area
+from gpuseg.io.label_zarrs import check_zarr
 from gpuseg.system.atomic import replacing
-from gpuseg.tiling import building, windows, writers
-from gpuseg.tiling.hierarchy import load
+from gpuseg.tiling import building, windows
+from gpuseg.tiling.saved import SavedCut
 from gpuseg.tiling.workers import Workers
 from gpuseg.tree.cuts import Cut
 
@@ -104,7 +105,7 @@ def segment_tiled(
         if hierarchy is not None:
             with replacing(Path(hierarchy)) as file:
                 tree.save(file)
-        labels.write(output)
+        io.write_labels(output, labels, tree.georeference, tree.spacing)
     return TiledResult(Path(output), tree.shape, labels.count, tree.subject, *extras)
 
 
@@ -118,7 +119,7 @@ def cut_tiled(
     scratch: PathLike | None = None,
     **level: Any,
 ) -> TiledResult:
-    """Cuts a hierarchy that `segment_tiled` or a tiled job saved. The image is not read.
+    """Cuts a saved hierarchy into a label file. It needs neither the image nor, if it is tiled, much memory.
 
     Parameters
     ----------
@@ -139,15 +140,19 @@ def cut_tiled(
     cut = Cut(**level)
     _check_outputs(Path(output), None, (hierarchy,))
     with _scratch_for(Path(output), scratch) as folder:
-        tree = load(hierarchy, folder)
-        labels = tree.cut(cut, Workers(client, progress))
-        labels.write(output)
-        return TiledResult(Path(output), tree.shape, labels.count, tree.subject, labels.table() if table else None)
+        saved = SavedCut.of(hierarchy, cut, folder, Workers(client, progress))
+        io.write_labels(output, saved.labels, saved.place.georeference, saved.place.spacing)
+        return TiledResult(
+            Path(output), saved.labels.shape, saved.count, saved.subject, saved.table() if table else None
+        )
 
 
 def _check_outputs(output: Path, hierarchy: PathLike | None, inputs: tuple[PathLike, ...]) -> None:
-    """Now, and not after the work."""
-    writers.check_name(output)
+    """Refuses a bad name now, since the work may take hours."""
+    if output.suffix.lower() not in (".tif", ".tiff", ".zarr", ".npy"):
+        raise ValueError(f"a tiled image's labels go in a .tif, .zarr or .npy file, not {output.name!r}")
+    if output.suffix.lower() == ".zarr":
+        check_zarr(output)
     taken = [Path(each).resolve() for each in inputs]
     for path in (output, *([] if hierarchy is None else [Path(hierarchy)])):
         if not path.parent.is_dir():

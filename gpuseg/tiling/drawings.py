@@ -6,11 +6,10 @@ import functools
 import numpy as np
 
 from gpuseg.backends.constants.values import LeafTrait
+from gpuseg.image.windows import within
 from gpuseg.io.source import Source
-from gpuseg.methods import Perceptual
 from gpuseg.methods.perceptual.drawings import are_slivers
 from gpuseg.tiling import windows
-from gpuseg.tiling.grid import within
 from gpuseg.tiling.joins import ALWAYS, Joins, components, firsts_of
 from gpuseg.tiling.merging import Merging
 from gpuseg.tiling.records import Record
@@ -46,9 +45,9 @@ def _leaves_of(merging: Merging, source: Source, tile: int) -> np.ndarray:
     """Rows of their names, areas and traits. Traits need the margin, lest the tile's edge seem a shape's."""
     labels, names = Record(merging.scratch.leaves(tile)).read("labels", "names").values()
     raster, window = windows.read_tile(source, merging.grid, tile)
-    with merging.processor.load(windows.like(merging.kind, raster)) as (ops, batch):
-        basins = ops.basins(Perceptual(merging.tuning).cues(ops, batch))
-        traits, wide = ops.leaf_traits(basins, np.array([True])), basins.paint()[0]
+    with merging.cues(raster) as (ops, cues):
+        basins = ops.basins(cues)
+        traits, wide = ops.leaf_traits(basins), basins.paint()[0]
     holders = wide[within(merging.grid.window(tile), window)].flat[firsts_of(labels)] - 1
     return np.stack([names, np.bincount(labels.ravel())[1:], traits[holders]])
 

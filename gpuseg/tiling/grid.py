@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-Window = tuple[slice, ...]
+from gpuseg.image.windows import Window, extent
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Grid:
     @property
     def pixels(self) -> int:
         """In the largest tile."""
-        return math.prod(shape_of(self.window(0)))
+        return math.prod(extent(self.window(0)))
 
     def window(self, tile: int) -> Window:
         starts = (int(place) * self.size for place in np.unravel_index(tile, self.counts))
@@ -48,28 +48,9 @@ class Grid:
 
     def positions(self, window: Window, indices: np.ndarray) -> np.ndarray:
         """Those of a window's pixels, given by their indices in the flattened window."""
-        places = zip(np.unravel_index(indices, shape_of(window)), window, strict=True)
+        places = zip(np.unravel_index(indices, extent(window)), window, strict=True)
         return np.ravel_multi_index([place + span.start for place, span in places], self.shape)
 
-    def levels(self) -> list["Grid"]:
+    def tiers(self) -> list["Grid"]:
         """This grid, then ever coarser ones, up to one block that is the whole image."""
-        return [self] if len(self) == 1 else [self, *Grid(self.shape, 2 * self.size).levels()]
-
-
-def shape_of(window: Window) -> tuple[int, ...]:
-    return tuple(span.stop - span.start for span in window)
-
-
-def within(window: Window, outer: Window) -> Window:
-    """The part of `outer` that `window` covers, counted from the corner of `outer`."""
-    return tuple(
-        slice(max(span.start, frame.start) - frame.start, min(span.stop, frame.stop) - frame.start)
-        for span, frame in zip(window, outer, strict=True)
-    )
-
-
-def thinned(window: Window, steps: tuple[int, ...]) -> tuple[Window, Window]:
-    """With only every `steps`-th pixel of the image kept: where the window goes, and which of its pixels stay."""
-    spans = list(zip(window, steps, strict=True))
-    place = tuple(slice(-(-span.start // step), -(-span.stop // step)) for span, step in spans)
-    return place, tuple(slice(-span.start % step, None, step) for span, step in spans)
+        return [self] if len(self) == 1 else [self, *Grid(self.shape, 2 * self.size).tiers()]

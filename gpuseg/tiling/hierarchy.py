@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from gpuseg.image.placement import Georeference, Spacing, pixel_area
+from gpuseg.image.placement import Place, Spacing, pixel_area
 from gpuseg.methods.perceptual import detail
 from gpuseg.methods.perceptual.detail import CutRule
 from gpuseg.tiling import records
@@ -53,10 +53,6 @@ class TiledHierarchy:
     @property
     def shape(self) -> tuple[int, ...]:
         return self.grid.shape
-
-    @property
-    def unit(self) -> str | None:
-        return self.spacing.unit if self.spacing else None
 
     def settle(self, rule: CutRule, work: Workers) -> None:
         automatic = functools.partial(detail.automatic_merges, rule)
@@ -125,9 +121,7 @@ class TiledHierarchy:
             "n_auto": self.n_auto,
             "subject": self.subject,
             "min_size": self.min_size,
-            "georeference": self.georeference.to_json() if self.georeference else None,
-            "spacing": self.spacing,
-            "unit": self.unit,
+            **Place(self.georeference, self.spacing).to_json(),
             "notes": notes or {},
         }
         out.write(file.with_header(file.TILED, fields))
@@ -144,11 +138,9 @@ class TiledHierarchy:
             put(records.encode(**joins._asdict()))
 
 
-def load(path: str | os.PathLike[str], scratch: str | os.PathLike[str]) -> TiledHierarchy:
+def open_tiled(path: str | os.PathLike[str], scratch: str | os.PathLike[str]) -> TiledHierarchy:
     """A saved hierarchy, whose tiles stay in the file. Its cuts are painted into the folder `scratch`."""
     path, fields = Path(path).absolute(), file.header(path)
-    if not fields["tiled"]:
-        raise ValueError(f"{path} is the hierarchy of a whole image; open it with gpuseg.load")
     with file.reporting_damage(path), path.open("rb") as stored:
         if not file.are_counts(fields["tile_size"] - 1, fields["n_auto"], fields["min_size"]) or 0 in fields["shape"]:
             raise ValueError("its sizes are impossible")
@@ -159,11 +151,10 @@ def load(path: str | os.PathLike[str], scratch: str | os.PathLike[str]) -> Tiled
             start += _SIZE_BYTES + found[-1].size
         if start != end or len(found) != 1 + 2 * len(grid):
             raise ValueError("it is cut short or its bytes have changed")
-        georeference = Georeference.from_json(fields["georeference"]) if fields["georeference"] else ()
-        facts = str(fields["subject"]), fields["min_size"], georeference
-        spacing = Spacing(fields["spacing"], fields["unit"]) if fields["spacing"] else None
+        place = Place.from_json(fields)
+        facts = str(fields["subject"]), fields["min_size"], place.georeference, place.spacing
     tiles, pieces = [found[first : first + 2] for first in range(1, len(found), 2)], found[0].read("areas")["areas"]
-    return TiledHierarchy(grid, tiles, pieces, Path(scratch).absolute(), *facts, spacing, n_auto=fields["n_auto"])
+    return TiledHierarchy(grid, tiles, pieces, Path(scratch).absolute(), *facts, n_auto=fields["n_auto"])
 
 
 def _altitudes(rule: CutRule | None, top: np.ndarray, heights: np.ndarray) -> np.ndarray:

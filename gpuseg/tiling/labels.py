@@ -2,8 +2,8 @@
 
 import dataclasses
 import functools
-import os
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,11 @@ from gpuseg.api import tables
 from gpuseg.api.columns import Scale
 from gpuseg.backends.measures import Measures, combined
 from gpuseg.image.raster import Raster
+from gpuseg.image.windows import Window, extent, thinned, whole, within
 from gpuseg.io.source import Source
-from gpuseg.tiling import records, windows, writers
-from gpuseg.tiling.grid import Grid, Window, shape_of, thinned, within
+from gpuseg.system.memory import check_host_memory
+from gpuseg.tiling import records, windows
+from gpuseg.tiling.grid import Grid
 from gpuseg.tiling.joins import Joins, least_linked, renamed
 from gpuseg.tiling.records import Record
 from gpuseg.tiling.workers import Workers
@@ -43,7 +45,7 @@ class Painted:
         if any(not isinstance(each, range) or each.step != 1 for each in ranges):
             raise IndexError("tiled labels are read by windows, such as labels[0:512, 0:512]")
         window = tuple(slice(each.start, each.start + len(each)) for each in ranges)
-        labels = np.empty(shape_of(window), np.int32)
+        labels = np.empty(extent(window), np.int32)
         for tile in self.grid.tiles_in(window) if labels.size else ():
             own = self.grid.window(tile)
             regions = Record(self.folder / f"regions-{tile}").read()["regions"][within(window, own)]
@@ -57,7 +59,7 @@ class Painted:
         with reporting_damage(of_leaves.path):
             linked = joins.chosen(joins.come_before(limit)).among(names)
             table = records.narrowed(np.append(0, linked.of_leaves + 1))
-            regions = table.take(leaves).reshape(shape_of(self.grid.window(tile)))
+            regions = table.take(leaves).reshape(extent(self.grid.window(tile)))
         records.write(self.folder / f"regions-{tile}", regions=regions)
         return linked.names, np.stack([linked.names[linked.of_outward], linked.outward])
 
@@ -92,6 +94,8 @@ class TiledLabels:
     georeference: Any
     spacing: Any
     work: Workers
+    #: Whatever keeps the scratch folder in being.
+    owner: Any = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -104,9 +108,20 @@ class TiledLabels:
     def __getitem__(self, window: Window) -> np.ndarray:
         return self.painted[window]
 
-    def write(self, path: str | os.PathLike[str]) -> None:
-        """As a tiled BigTIFF, an OME-Zarr or an .npy file, by the name's ending. It appears whole or not at all."""
-        writers.write(Path(path), self.painted, self.georeference, self.spacing, self.painted.folder, self.work)
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        check_host_memory(4 * math.prod(self.shape))
+        return np.asarray(self[whole(self.shape)], dtype)
+
+    @property
+    def reader(self) -> Painted:
+        return self.painted
+
+    @property
+    def scratch(self) -> Path:
+        return self.painted.folder
+
+    def spread(self, stage: str, run: Callable[[Window], Any], windows: Sequence[Window], nbytes: int) -> Iterator[Any]:
+        return self.work.map(stage, run, windows, nbytes)
 
     def table(self, source: Source | None = None, backend: str | None = None) -> tables.RegionTable:
         """Without the image, it has no intensities."""

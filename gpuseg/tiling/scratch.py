@@ -21,8 +21,8 @@ class Scratch:
     #: Goes before the names of the joins' files, so that a later step can replace those and leave them for a rerun.
     edition: str = ""
 
-    def frontier(self, level: int, block: int) -> Path:
-        return self.folder / f"frontier-{level}-{block}"
+    def frontier(self, tier: int, block: int) -> Path:
+        return self.folder / f"frontier-{tier}-{block}"
 
     def tile(self, tile: int) -> Path:
         """The tile's own folder."""
@@ -40,16 +40,16 @@ class Scratch:
     def every(self, kind: str, tile: int) -> list[Record]:
         return [Record(path) for path in sorted(self.tile(tile).glob(f"{self.edition}{kind}-*"))]
 
-    def plan(self) -> dict[str, Any]:
-        """What the work in it is part of."""
+    def identity(self) -> dict[str, Any]:
+        """The image, the settings and the release that the work in the folder belongs to."""
         try:
             return json.loads((self.folder / "plan.json").read_text())
         except (FileNotFoundError, ValueError):
             return {}
 
-    def start(self, plan: dict[str, Any]) -> None:
+    def start(self, identity: dict[str, Any]) -> None:
         """Drops any earlier work."""
         (self.folder / "plan.json").unlink(missing_ok=True)
         shutil.rmtree(self.folder, ignore_errors=True)
         self.folder.mkdir(parents=True)
-        write_atomically(self.folder / "plan.json", json.dumps(plan).encode())
+        write_atomically(self.folder / "plan.json", json.dumps(identity).encode())

@@ -1,94 +1,71 @@
-"""What is decided once for the whole image: how its values are scaled, and what kind of image it is."""
+"""Measuring a whole image by passes over its tiles, so that all of them get the plan that the whole would."""
 
-import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from gpuseg.backends.constants.values import MOSTLY_GREY
-from gpuseg.backends.operations import Batch, PixelCounts
-from gpuseg.image import levels, limits, scaling
+from gpuseg.backends.operations import PixelCounts
+from gpuseg.image import levels, scaling
 from gpuseg.image.raster import Raster
-from gpuseg.image.scaling import Survey
+from gpuseg.image.scaling import Scaling, Survey
+from gpuseg.image.windows import Window, extent, within
 from gpuseg.io.source import Source
-from gpuseg.methods.perceptual.drawings import CRISP_SHARE, find_drawings
-from gpuseg.methods.perceptual.subjects import by_subject
+from gpuseg.methods.perceptual.subjects import CRISP_SHARE, known_subject
 from gpuseg.system.caching import cached
 from gpuseg.tiling import windows
-from gpuseg.tiling.grid import Grid, Window, shape_of, within
+from gpuseg.tiling.grid import Grid
 from gpuseg.tiling.workers import Processor, Workers
 
 _NO_SAMPLE = np.iinfo(np.int64).max
 
 
 @dataclass
-class Whole:
-    """Answers for the whole image what the method asks of a batch, by passes over the tiles."""
+class TiledStatistics:
+    """The `Statistics` of the whole image."""
 
     source: Source
     grid: Grid
-    #: One pixel of it.
-    kind: Raster
+    #: The image's first pixel, which has all its options.
+    pixel: Raster
     work: Workers
     nbytes: int
     processor: Processor
-    subject: str = ""
-    is_drawing: bool = False
-
-    def settled(self) -> "Whole":
-        """With the subject, colour space and scaling that the whole image gets."""
-        if self.kind.subject == "auto" and np.prod(self.grid.shape) > limits.MAX_PIXELS:  # no photo is so large
-            self.kind = dataclasses.replace(self.kind, subject="scene")
-        ((_, part),) = by_subject(cast(Batch, self))
-        kind = dataclasses.replace(cast(Whole, part).mapped, subject=part.subject)
-        if kind.edges is not None and kind.edges.dtype == bool:  # integers are read so only if all are 0 or 1
-            dtypes = self._each("surveying", _dtype_of_edges)
-            dtype = next((each for each in dtypes if each.kind != "b"), bool)
-            kind = dataclasses.replace(kind, edges=kind.edges.astype(dtype))
-        is_drawing = self.kind.subject != "scene" and bool(find_drawings(part)[0])  # a scene is spared the counting
-        return dataclasses.replace(self, kind=kind, subject=part.subject, is_drawing=is_drawing)
 
     @property
-    def rasters(self) -> list[Raster]:
-        return [self.kind]
-
-    @property
-    def is_volume(self) -> bool:
-        return len(self.grid.shape) == 3
-
-    @property
-    def is_colour(self) -> bool:
-        return self.kind.colorspace in ("rgb", "lab")
-
-    def with_rasters(self, rasters: Sequence[Raster]) -> "Whole":
-        return dataclasses.replace(self, kind=rasters[0])
+    def shape(self) -> tuple[int, ...]:
+        return self.grid.shape
 
     @cached
-    def mapped(self) -> Raster:
-        survey = self.surveys[0] if scaling.needs_survey(self.kind) else None
-        return dataclasses.replace(self.kind, mappings=scaling.choose_mappings(self.kind, survey))
+    def scaling(self) -> Scaling:
+        return scaling.scaling_of(self.pixel, self.survey if scaling.needs_survey(self.pixel) else None)
 
     @cached
-    def pixel_counts(self) -> PixelCounts:
+    def counts(self) -> PixelCounts:
         """They stop short once it is sure to be no drawing, and any RGB to be colours. That saves most of a pass."""
-        pixels = math.prod(self.grid.shape)
-        for totals in itertools.accumulate(self._each("surveying", _pixel_counts, self.mapped, self.processor)):
-            counts = PixelCounts(*totals)
-            used, crisp, colourful, full = totals[:, 0]
-            is_colour = min(colourful, full) > pixels // MOSTLY_GREY
-            may_be_drawn = self.kind.subject != "scene" and used - crisp <= (1 - CRISP_SHARE) * pixels
-            if (is_colour or self.kind.colorspace != "rgb") and not may_be_drawn:
+        pixels, is_scene = math.prod(self.shape), known_subject(self.pixel, self.shape) == "scene"
+        tiles = self._each("surveying", _pixel_counts, self.scaling, is_scene, self.processor)
+        for totals in itertools.accumulate(tiles):
+            counts = PixelCounts(*totals.tolist())
+            is_colour = min(counts.colourful, counts.full) > pixels // MOSTLY_GREY
+            may_be_drawn = not is_scene and counts.used - counts.crisp <= (1 - CRISP_SHARE) * pixels
+            if (is_colour or self.pixel.colorspace != "rgb") and not may_be_drawn:
                 break
         return counts
 
     @cached
-    def surveys(self) -> list[Survey]:
-        return [functools.reduce(_combined, self._each("surveying", _survey, self.kind, self.processor))[1]]
+    def survey(self) -> Survey:
+        return functools.reduce(_combined, self._each("surveying", _survey, self.processor))[1]
+
+    def dtype_of_edges(self) -> Any:
+        """Integers count as 0 and 1 only if no tile holds a higher one."""
+        if self.pixel.edges.dtype != bool:
+            return self.pixel.edges.dtype
+        return next((each for each in self._each("surveying", _dtype_of_edges) if each.kind != "b"), bool)
 
     def _each(self, stage: str, run: Any, *arguments: Any) -> Any:
         tiles = range(len(self.grid))
@@ -99,25 +76,27 @@ def _dtype_of_edges(source: Source, grid: Grid, tile: int) -> np.dtype:
     return windows.read(source, grid.window(tile)).edges.dtype
 
 
-def _pixel_counts(source: Source, grid: Grid, kind: Raster, processor: Processor, tile: int) -> np.ndarray:
+def _pixel_counts(
+    source: Source, grid: Grid, scaling: Scaling, is_scene: bool, processor: Processor, tile: int
+) -> np.ndarray:
     own = grid.window(tile)
-    raster = windows.like(kind, windows.read(source, wide := grid.widened(own, 1)))
-    with processor.load(windows.cropped(raster, within(own, wide))) as (_, batch):
-        counts = batch.pixel_counts
-    if kind.subject != "scene":  # whether a pixel at the tile's edge is crisp depends on its neighbour beyond
-        with processor.load(raster) as (ops, batch):
-            counts = counts._replace(crisp=ops.crisp_pixels(batch)[within(own, wide)].sum().reshape(1))
+    raster = windows.read(source, wide := grid.widened(own, 1))
+    with processor.load(windows.cropped(raster, within(own, wide)), scaling) as (_, batch):
+        (counts,) = batch.pixel_counts
+    if not is_scene:  # whether a pixel at the tile's edge is crisp depends on its neighbour beyond
+        with processor.load(raster, scaling) as (ops, batch):
+            counts = counts._replace(crisp=int(ops.crisp_pixels(batch)[within(own, wide)].sum()))
     return np.array(counts, np.int64)
 
 
-def _survey(source: Source, grid: Grid, kind: Raster, processor: Processor, tile: int) -> tuple[np.ndarray, Survey]:
-    """The tile's, with its best sample for each stretch of the whole image, and how good that is."""
+def _survey(source: Source, grid: Grid, processor: Processor, tile: int) -> tuple[np.ndarray, Survey]:
+    """For each stretch of the whole image, how near the tile's best sample comes; and the tile's survey with those."""
     window = grid.window(tile)
     wide = (*window[:-1], slice(max(window[-1].start - 1, 0), window[-1].stop))  # for the pixels' left neighbours
-    raster = windows.like(kind, windows.read(source, wide))
+    raster = windows.read(source, wide)
     with processor.load(raster) as (_, batch):
         survey = batch.surveys[0]
-    valid = np.ones(shape_of(wide), bool) if raster.mask is None else raster.mask
+    valid = np.ones(extent(wide), bool) if raster.mask is None else raster.mask
     usable = valid.copy()
     usable[..., : window[-1].start - wide[-1].start] = False
     picks, distances = _picks(grid, wide, usable)

@@ -16,8 +16,9 @@ from gpuseg.backends.seams import Core
 from gpuseg.image import validation
 from gpuseg.image.raster import LAYERS, Raster
 from gpuseg.image.scaling import FILL_REACH
+from gpuseg.image.windows import Window, extent, within
 from gpuseg.io.source import Source
-from gpuseg.tiling.grid import Grid, Window, shape_of, within
+from gpuseg.tiling.grid import Grid
 from gpuseg.tiling.records import bytes_of
 
 #: How far a pixel's value has a say in the cues of others: a gradient, the slope of its blur, and one pixel more.
@@ -50,8 +51,8 @@ class _Strips:
     def read(self, window: Window) -> Raster:
         *rows, columns = window
         with self._lock:
-            if not self._kept or shape_of(within(window, self._kept[0])) != shape_of(window):
-                column_bytes = math.prod(shape_of(window)[:-1]) * self.bands * self.dtype.itemsize
+            if not self._kept or extent(within(window, self._kept[0])) != extent(window):
+                column_bytes = math.prod(extent(window)[:-1]) * self.bands * self.dtype.itemsize
                 end = min(max(columns.start + STRIP_BYTES // column_bytes, columns.stop), self.shape[-1])
                 self._kept = None  # before the next takes its memory
                 self._kept = (wide := (*rows, slice(columns.start, end))), self._source.read(wide)
@@ -67,13 +68,6 @@ def read(source: Source, window: Window) -> Raster:
 
 def first_pixel(source: Source) -> Raster:
     return read(source, tuple(slice(0, 1) for _ in source.shape))
-
-
-def like(kind: Raster, raster: Raster) -> Raster:
-    """A window, with what has been decided for the whole image."""
-    edges = None if raster.edges is None else raster.edges.astype(kind.edges.dtype, copy=False)
-    decided = {name: getattr(kind, name) for name in ("subject", "colorspace", "mappings")}
-    return dataclasses.replace(raster, edges=edges, **decided)
 
 
 def cropped(raster: Raster, window: Window) -> Raster:

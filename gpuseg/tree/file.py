@@ -27,10 +27,13 @@ _PREFIX = struct.Struct("<8sII")
 def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The arguments that make the file's `Hierarchy`."""
     found, packed = _open(path)
-    if found["tiled"]:
-        raise ValueError(f"{path} is the hierarchy of a tiled image; cut it with gpuseg.cut_tiled or `gpuseg cut`")
     with reporting_damage(path):
         return _decode(found, packed)
+
+
+def is_tiled(path: str | os.PathLike[str]) -> bool:
+    with Path(path).open("rb") as file:
+        return file.read(len(_MAGIC) + 4) == _MAGIC + TILED.to_bytes(4, "little")
 
 
 def header(path: str | os.PathLike[str]) -> dict[str, Any]:

@@ -59,6 +59,10 @@ class Hierarchy:
         self.merges = np.array(merges, np.int32).reshape(-1, 2)
         self.altitudes = np.array(altitudes, np.float32)
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.leaves.shape)
+
     @functools.cached_property
     def n_leaves(self) -> int:
         return arrays.highest(self.leaves)
@@ -134,34 +138,10 @@ class Hierarchy:
         return exports.parents(self)
 
     def __repr__(self) -> str:
-        facts = [" × ".join(map(str, self.leaves.shape)), f"{self.n_leaves:,} leaves", f"{len(self.merges):,} merges"]
+        facts = [" × ".join(map(str, self.shape)), f"{self.n_leaves:,} leaves", f"{len(self.merges):,} merges"]
         if len(self.merges):
             facts.append(f"altitudes {self.altitudes[0]:.3g} to {self.altitudes[-1]:.3g}")
         if self.subject:
             facts.append(f"a {self.subject}")
         facts.append(f"automatic cut at {self.n_auto:,}")
         return f"<Hierarchy{' by ' + self.method if self.method else ''}: {', '.join(facts)}>"
-
-
-def load(path: str | os.PathLike[str]) -> Hierarchy:
-    """Reads a hierarchy that `Hierarchy.save` or a job wrote, in this or any earlier release.
-
-    Parameters
-    ----------
-    path : path-like
-
-    Returns
-    -------
-    Hierarchy
-        Its leaves are a NumPy array.
-
-    Raises
-    ------
-    ValueError
-        If the file is of another kind, is damaged, or comes from a newer release.
-
-    Examples
-    --------
-    >>> gpuseg.load("cat.jpg.gpuseg").cut(n_segments=10)  # doctest: +SKIP
-    """
-    return Hierarchy(**file.read(path))

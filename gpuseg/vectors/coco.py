@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuseg.image.arrays import to_numpy
 from gpuseg.image.options import whole_number
-from gpuseg.io.labels import FORMAT_VERSION
+from gpuseg.io.names import FORMAT_VERSION
 from gpuseg.system.atomic import write_atomically
 from gpuseg.vectors.sources import flat_labels
 

@@ -16,7 +16,7 @@ import shapely
 from rasterio.crs import CRS
 
 from gpuseg.api.columns import Columns
-from gpuseg.io.labels import FORMAT_VERSION
+from gpuseg.io.names import FORMAT_VERSION
 
 Batches = Iterable[tuple[np.ndarray, np.ndarray]]  # rows of the table, and their shapes
 

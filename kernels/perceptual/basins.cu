@@ -152,12 +152,10 @@ void choose_downhill(Batch batch, const float* gradient, const u8* crisp, u32* c
     }
 }
 
-// Sets the `LeafTrait`s of each leaf of the `examined` images. `directions` are all 8, or 26.
+// Sets the `LeafTrait`s of each leaf. `directions` are all 8, or 26.
 ATOMIC_KERNEL(256)
-void find_leaf_traits(Batch batch, const int* labels, const u16* levels, const u8* crisp, u32 directions,
-                      const int* examined, int* traits) {
+void find_leaf_traits(Batch batch, const int* labels, const u16* levels, const u8* crisp, u32 directions, int* traits) {
     FOR_TILES(tile, batch) {
-        if (!examined[tile.index]) continue;
         FOR_ROWS(row, tile.height)
             FOR_COLUMNS(column, tile.width) {
                 const int pixel = pixel_at(tile, row, column), leaf = labels[pixel], own = crisp[pixel];

@@ -4,6 +4,7 @@ from gpuseg.backends.compiled.basins import add_edges, basins, crisp_pixels, lea
 from gpuseg.backends.compiled.batch import Batch, colours
 from gpuseg.backends.compiled.cues import Cues, pixel_cues
 from gpuseg.backends.compiled.features import FeatureGraph as feature_graph
+from gpuseg.backends.compiled.fitted_pass import TopGraph as top_graph
 from gpuseg.backends.compiled.forest import Forest, forest_of
 from gpuseg.backends.compiled.goodness import trace_goodness
 from gpuseg.backends.compiled.hmnn import SegmentGraph as segment_graph
@@ -16,4 +17,3 @@ from gpuseg.backends.compiled.sampling import CutSampler as cut_sampler
 from gpuseg.backends.compiled.seams import begin_rounds, region_sums, resume_rounds
 from gpuseg.backends.compiled.superpixels import cells, merge_evenly
 from gpuseg.backends.compiled.tables import measure_regions
-from gpuseg.backends.compiled.top import TopGraph as top_graph

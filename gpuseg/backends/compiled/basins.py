@@ -33,12 +33,11 @@ def crisp_pixels(batch: Batch) -> np.ndarray:
     return (batch.runtime.download(batch.crisp) % LONE > 0).reshape(batch.shapes[0])
 
 
-def leaf_traits(leaves: Partition, images: np.ndarray) -> np.ndarray:
+def leaf_traits(leaves: Partition) -> np.ndarray:
     batch, runtime = leaves.batch, leaves.batch.runtime
     traits = runtime.filled("int", leaves.total)
     directions = direction_set(with_opposites(batch.earlier(diagonals=True)))
-    examined = runtime.upload("int", images)
-    batch.on_tiles("find_leaf_traits", leaves.labels, batch.levels, batch.crisp, directions, examined, traits)
+    batch.on_tiles("find_leaf_traits", leaves.labels, batch.levels, batch.crisp, directions, traits)
     return runtime.download(traits)
 
 

@@ -14,7 +14,7 @@ from gpuseg.backends.constants.pixels import (
 )
 from gpuseg.backends.constants.values import RANGE_SCALE
 from gpuseg.backends.operations import PixelCounts
-from gpuseg.backends.runtime.launcher import Buffer, dtype_of
+from gpuseg.backends.runtime.launcher import Buffer, Runtime, dtype_of
 from gpuseg.image import scaling
 from gpuseg.image.raster import Raster
 from gpuseg.image.stack import unlike
@@ -24,16 +24,19 @@ _I64_MAX = 2**63 - 1
 
 
 class Batch(Layout):
-    subject = ""
+    def __init__(
+        self, runtime: Runtime, rasters: Sequence[Raster], scalings: Sequence[scaling.Scaling] | None = None
+    ) -> None:
+        super().__init__(runtime, rasters)
+        self._given_scalings = scalings
 
-    def with_rasters(self, rasters: Sequence[Raster]) -> Self:
-        return type(self)(self.runtime, rasters)
+    def with_rasters(self, rasters: Sequence[Raster], scalings: Sequence[scaling.Scaling] | None = None) -> Self:
+        return type(self)(self.runtime, rasters, scalings)
 
     @cached
     def _crisp_and_counts(self) -> tuple[Buffer, Buffer]:
         crisp, counts = self.planes("u8"), self.runtime.filled("PixelCounts", self.count)
-        is_window = self.rasters[0].mappings is not None
-        self.on_tiles("find_crisp", self.levels, crisp, is_window, counts)
+        self.on_tiles("find_crisp", self.levels, crisp, self._given_scalings is not None, counts)
         return crisp, counts
 
     @property
@@ -41,17 +44,17 @@ class Batch(Layout):
         return self._crisp_and_counts[0]
 
     @cached
-    def pixel_counts(self) -> PixelCounts:
-        counts = self.runtime.download(self._crisp_and_counts[1])
-        return PixelCounts(*(counts[name] for name in PixelCounts._fields))
+    def pixel_counts(self) -> list[PixelCounts]:
+        return list(map(PixelCounts._make, self.runtime.download(self._crisp_and_counts[1]).tolist()))
 
     @cached
-    def _mappings(self) -> list[tuple[scaling.Mapping, scaling.Mapping]] | None:
-        """None where the values are the levels already."""
-        if not any(scaling.needs_survey(raster) or raster.mappings for raster in unlike(self.rasters)):
-            return None
+    def scalings(self) -> Sequence[scaling.Scaling]:
+        if self._given_scalings is not None:
+            return self._given_scalings
+        if not any(map(scaling.needs_survey, unlike(self.rasters))):
+            return [scaling.UNSCALED] * self.count
         return [
-            scaling.choose_mappings(raster, self.surveys[index] if scaling.needs_survey(raster) else None)
+            scaling.scaling_of(raster, self.surveys[index] if scaling.needs_survey(raster) else None)
             for index, raster in enumerate(self.rasters)
         ]
 
@@ -73,18 +76,19 @@ class Batch(Layout):
 
     @cached
     def levels(self) -> Buffer:
-        return self._read_levels([mapping for mapping, _ in self._mappings] if self._mappings else None)
+        is_unscaled = all(each is scaling.UNSCALED for each in self.scalings)
+        return self._read_levels(None if is_unscaled else [each.regions for each in self.scalings])
 
     @cached
     def grey_levels(self) -> Buffer:
         """The levels that pseg and Si·Se measure, of which one is `units` grey levels."""
-        if not self._mappings or all(mapping is grey for mapping, grey in self._mappings):
+        if all(each.regions is each.grey for each in self.scalings):
             return self.levels
-        return self._read_levels([grey for _, grey in self._mappings])
+        return self._read_levels([each.grey for each in self.scalings])
 
     @property
     def units(self) -> list[float]:
-        return [grey.unit for _, grey in self._mappings] if self._mappings else [scaling.AS_IS.unit] * self.count
+        return [each.grey.unit for each in self.scalings]
 
     def _upload_mappings(self, mappings: list[scaling.Mapping]) -> Buffer:
         table = np.zeros((self.count, self.bands), dtype_of("Mapping"))

@@ -37,6 +37,9 @@ def direction_set(directions: list[int]) -> int:
 
 
 class Layout:
+    rasters: Sequence[Raster]
+    is_volume: bool
+
     def __init__(self, runtime: Runtime, rasters: Sequence[Raster]) -> None:
         self.runtime, self.rasters = runtime, rasters
         first = rasters[0]

@@ -1,6 +1,7 @@
 """The backend itself: the `cpu` backend's launches, on CuPy's runtime."""
 
 import contextlib
+import functools
 import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -12,7 +13,9 @@ from gpuseg.backends.launching import Launching
 from gpuseg.backends.operations import Batch
 from gpuseg.image import arrays
 from gpuseg.image.raster import Raster
+from gpuseg.image.scaling import Scaling
 from gpuseg.image.stack import Stack
+from gpuseg.system.budget import Budget
 
 
 class CudaBackend:
@@ -46,8 +49,9 @@ class CudaBackend:
                 self._cards[device].modules.load_default()
             return self._cards[device]
 
-    def workers(self, from_device: bool) -> int:
-        return 1 if from_device else STREAMS
+    def own_budget(self, budget: Budget) -> Budget:
+        device = self.current_device() if budget.device is None else budget.device
+        return Budget(STREAMS, device, free_bytes=functools.partial(self.free_bytes, device))
 
     def launching(self, device: int | None) -> Launching:
         return self.card(device).launching
@@ -63,12 +67,16 @@ class CudaBackend:
             return min(most, pool.get_limit() or most) - pool.used_bytes()
 
     @contextlib.contextmanager
-    def load(self, rasters: Sequence[Raster], device: int | None) -> Iterator[Batch]:
+    def load(
+        self, rasters: Sequence[Raster], budget: Budget, scalings: Sequence[Scaling] | None = None
+    ) -> Iterator[Batch]:
+        holder = arrays.device_of(rasters[0].pixels)
+        device = budget.device if holder is None else holder
         card = self.card(device)
         with self.cupy.cuda.Device(device), self._stream(card, rasters) as stream:
             runtime = CudaRuntime(self.cupy, card, len(rasters))
             try:
-                yield compiled.Batch(runtime, rasters)
+                yield compiled.Batch(runtime, rasters, scalings)
             finally:
                 # Now the pinned memory and the inputs may go, and any stream may read the results.
                 stream.synchronize()

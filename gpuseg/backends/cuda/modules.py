@@ -13,7 +13,13 @@ TILE = (32, 64)
 OPTIONS = ("--std=c++17", "--fmad=false")
 #: The files whose kernels the default method launches on a photo, the slowest to compile first.
 DEFAULT_FILES = (
-    *("perceptual/cues.cu", "perceptual/basins.cu", "perceptual/rounds.cu", "perceptual/top.cu", "image/ingest.cu"),
+    *(
+        "perceptual/cues.cu",
+        "perceptual/basins.cu",
+        "perceptual/rounds.cu",
+        "perceptual/fitted_pass.cu",
+        "image/ingest.cu",
+    ),
     *("graph/components.cu", "graph/edges.cu", "graph/forest.cu", "perceptual/restart.cu", "perceptual/leaves.cu"),
     *("perceptual/regions.cu", "image/colours.cu", "base/arrays.cu"),
 )

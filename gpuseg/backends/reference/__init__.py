@@ -4,6 +4,7 @@ from gpuseg.backends.reference.basins import add_edges, basins, crisp_pixels, le
 from gpuseg.backends.reference.batch import Batch, colours
 from gpuseg.backends.reference.cues import Cues, pixel_cues
 from gpuseg.backends.reference.features import feature_graph
+from gpuseg.backends.reference.fitted_pass import top_graph
 from gpuseg.backends.reference.forest import Forest, forest_of
 from gpuseg.backends.reference.goodness import trace_goodness
 from gpuseg.backends.reference.hmnn import SegmentGraph as segment_graph
@@ -16,4 +17,3 @@ from gpuseg.backends.reference.sampling import CutSampler as cut_sampler
 from gpuseg.backends.reference.seams import begin_rounds, region_sums, resume_rounds
 from gpuseg.backends.reference.superpixels import cells, merge_evenly
 from gpuseg.backends.reference.tables import measure_regions
-from gpuseg.backends.reference.top import top_graph

@@ -53,7 +53,7 @@ def crisp_pixels(batch: Batch) -> np.ndarray:
     return (batch.likeness.crisp & batch.valid).reshape(batch.raster.shape[:-1])
 
 
-def leaf_traits(leaves: Partition, images: np.ndarray) -> np.ndarray:
+def leaf_traits(leaves: Partition) -> np.ndarray:
     batch, (_, equal, crisp, lone) = leaves.batch, leaves.batch.likeness
     hard = crisp | lone
     solid, interior = crisp & ((equal | equal[::-1]).sum(axis=0) > 2), hard.copy()
@@ -69,7 +69,7 @@ def leaf_traits(leaves: Partition, images: np.ndarray) -> np.ndarray:
         LeafTrait.SLANTED: slanted & hard & ~solid,
         LeafTrait.INTERIOR: interior,
     }
-    return np.sum([trait * (leaves.totals(pixels) > 0) for trait, pixels in holders.items()], axis=0) * images[0]
+    return np.sum([trait * (leaves.totals(pixels) > 0) for trait, pixels in holders.items()], axis=0)
 
 
 def without_leaves(forest: Forest, unwanted: np.ndarray) -> Forest:

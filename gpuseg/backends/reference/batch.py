@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.backends import operations
 from gpuseg.backends.constants.cues import VISIBLE_STEP
 from gpuseg.backends.constants.pixels import (
     LAB_SCALE,
@@ -20,7 +19,7 @@ from gpuseg.backends.reference.maths import lab_of
 from gpuseg.image import validation
 from gpuseg.image.levels import Levels
 from gpuseg.image.raster import Raster
-from gpuseg.image.scaling import Survey
+from gpuseg.image.scaling import Scaling, Survey
 from gpuseg.system.caching import cached
 
 Window = tuple[slice, ...]
@@ -41,10 +40,8 @@ class Likeness(NamedTuple):
 
 
 class Batch(Levels):
-    subject = ""
-
-    def __init__(self, raster: Raster) -> None:
-        super().__init__(raster)
+    def __init__(self, raster: Raster, scaling: Scaling | None = None) -> None:
+        super().__init__(raster, scaling)
         self.rasters: Sequence[Raster] = [raster]
         self.is_volume: bool = len(raster.shape) == 4
         self.is_colour: bool = raster.colorspace in ("rgb", "lab")
@@ -75,17 +72,21 @@ class Batch(Levels):
         return Likeness(usable, equal, hard & equal.any(axis=0), hard & ~equal.any(axis=0))
 
     @cached
-    def pixel_counts(self) -> PixelCounts:
+    def pixel_counts(self) -> list[PixelCounts]:
         colourful, full = np.ptp(self.levels, axis=0) > VISIBLE_STEP, self.levels.min(axis=0) >= EMPTY_LEVEL
         kinds = True, self.likeness.crisp, colourful & self.is_colour, full & self.is_colour
-        return PixelCounts(*(np.array([np.count_nonzero(self.valid & kind)]) for kind in kinds))
+        return [PixelCounts(*(int(np.count_nonzero(self.valid & kind)) for kind in kinds))]
 
     @property
     def surveys(self) -> list[Survey]:
         return [self.survey]
 
-    def with_rasters(self, rasters: Sequence[Raster]) -> operations.Batch:
-        return Batch(rasters[0])
+    @property
+    def scalings(self) -> Sequence[Scaling]:
+        return [self.scaling]
+
+    def with_rasters(self, rasters: Sequence[Raster], scalings: Sequence[Scaling] | None = None) -> "Batch":
+        return Batch(rasters[0], scalings[0] if scalings else None)
 
 
 def colours(batch: Batch) -> np.ndarray:

@@ -103,7 +103,7 @@ def _code() -> str:
 
 
 def _with_tile(tile: tuple[int, int], text: str) -> str:
-    return f"constexpr int TILE_HEIGHT = {tile[0]}, TILE_WIDTH = {tile[1]};\n{text}"
+    return f"[[maybe_unused]] constexpr int TILE_HEIGHT = {tile[0]}, TILE_WIDTH = {tile[1]};\n{text}"
 
 
 def full_source(tile: tuple[int, int]) -> str:

@@ -82,19 +82,19 @@ class PhotoRule:
 class SceneRule:
     """A scene goes on beyond its frame, so it is cut at one fixed cost, which is altitude 1."""
 
-    level: float
+    cut_cost: float
 
     def altitudes(self, costs: np.ndarray, *_: np.ndarray) -> np.ndarray:
         """The fourth root, which grows about as a boundary's contrast does."""
-        return np.sqrt(np.sqrt(costs)) / np.sqrt(np.sqrt(np.float32(self.level)))
+        return np.sqrt(np.sqrt(costs)) / np.sqrt(np.sqrt(np.float32(self.cut_cost)))
 
     def limits(self, top: np.ndarray, counts: np.ndarray) -> np.ndarray:
         return np.full(len(counts), self._highest_at_altitude_1)
 
     @functools.cached_property
     def _highest_at_altitude_1(self) -> np.float32:
-        """The roots round a few of the costs just above the level down to 1."""
-        nearby = (np.float32(self.level).view(np.int32) + np.arange(64, dtype=np.int32)).view(np.float32)
+        """The roots round a few of the costs just above `cut_cost` down to 1."""
+        nearby = (np.float32(self.cut_cost).view(np.int32) + np.arange(64, dtype=np.int32)).view(np.float32)
         return nearby[self.altitudes(nearby) <= 1][-1]
 
 

@@ -1,5 +1,6 @@
 """The default method: mutual nearest neighbours merge in parallel, under a cost like PSEG's."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -8,9 +9,12 @@ import numpy as np
 from gpuseg.backends.operations import Batch, Forest, Operations, Partition
 from gpuseg.image.raster import Raster
 from gpuseg.methods.memory import perceptual_bytes
-from gpuseg.methods.perceptual import drawings, top
+from gpuseg.methods.method import Group
+from gpuseg.methods.perceptual import drawings, second_pass
+from gpuseg.methods.perceptual import tuning as tunings
 from gpuseg.methods.perceptual.detail import LOOKED_AT, top_of
-from gpuseg.methods.perceptual.tuning import EDGE_WEIGHT, Tuning, tuning_for
+from gpuseg.methods.perceptual.plan import Plan, by_plan
+from gpuseg.methods.perceptual.tuning import Tuning
 from gpuseg.methods.selection import DEFAULT_SIGMA
 
 
@@ -41,42 +45,48 @@ class Perceptual:
     name: ClassVar[str] = "perceptual"
     has_levels: ClassVar[bool] = False
     sigma: ClassVar[float] = DEFAULT_SIGMA
-    takes: ClassVar[tuple[str, ...]] = ("subject", "edges", "features")
+    takes: ClassVar[tuple[str, ...]] = ("edges", "features")
     tuning: Tuning | None = None
 
     def __repr__(self) -> str:
         return f"Perceptual({self.tuning or ''})"
 
-    def tuning_for(self, batch: Batch) -> Tuning:
-        usual = tuning_for(batch.subject, batch.rasters[0].colorspace, batch.is_volume)
-        return self.tuning or top.adapted(usual, batch)
+    def groups(self, batch: Batch) -> Iterator[Group]:
+        return (Group(images, own, Planned(plan)) for images, own, plan in by_plan(batch, self.tuning))
 
-    def cues(self, ops: Operations, batch: Batch) -> object:
-        tuning = self.tuning_for(batch)
-        cues = ops.pixel_cues(batch, tuning.cues)
-        if batch.rasters[0].edges is not None:
-            ops.add_edges(cues, 0.0 if tuning.cost.strength_alone else 1.0, EDGE_WEIGHT)
-        return cues
+    def bytes_needed(self, raster: Raster) -> int:
+        return perceptual_bytes(raster) + second_pass.bytes_needed(raster)
+
+
+def cues_of(ops: Operations, batch: Batch, tuning: Tuning) -> object:
+    cues = ops.pixel_cues(batch, tuning.cues)
+    if batch.rasters[0].edges is not None:
+        ops.add_edges(cues, 0.0 if tuning.cost.strength_alone else 1.0, tunings.EDGE_WEIGHT)
+    return cues
+
+
+class Planned:
+    """Builds and cuts the hierarchies of images that share a plan."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self.subject = plan, plan.subject
 
     def build(self, ops: Operations, batch: Batch, leaves: Partition | None, min_size: int) -> Forest:
-        cues = self.cues(ops, batch)
-        graph = ops.perceptual_graph(cues, leaves or ops.basins(cues), self.tuning_for(batch).cost)
+        plan = self._plan
+        cues = cues_of(ops, batch, plan.tuning)
+        graph = ops.perceptual_graph(cues, leaves or ops.basins(cues), plan.tuning.cost)
         del cues
-        forest = top.merged(ops, batch, graph, None if self.tuning else top.fitted_for(batch))
+        forest = second_pass.merged(ops, batch, graph, plan.network)
         del graph
-        return drawings.without_shreds(ops, batch, forest).without_small(min_size)
+        return (drawings.without_shreds(ops, forest) if plan.is_drawing else forest).without_small(min_size)
 
     def altitudes(self, forest: Forest) -> list[np.ndarray]:
-        rule = self.tuning_for(forest.leaves.batch).cut
-        return [rule.altitudes(costs, *top_of(costs)) for costs in forest.altitudes()]
+        return [self._plan.tuning.cut.altitudes(costs, *top_of(costs)) for costs in forest.altitudes()]
 
     def automatic_merges(self, ops: Operations, batch: Batch, forest: Forest) -> np.ndarray:
         highest = forest.top_heights(LOOKED_AT)
-        limits = self.tuning_for(batch).cut.limits(highest, forest.merge_counts)
+        limits = self._plan.tuning.cut.limits(highest, forest.merge_counts)
         is_open = highest > limits[:, None]
         # The device need only be asked about a cut that lies below all of these heights.
         merges = forest.merges_up_to(limits) if is_open[:, -1].any() else forest.merge_counts - is_open.sum(axis=1)
-        return drawings.keeping_shapes(ops, batch, forest, merges)
-
-    def bytes_needed(self, raster: Raster) -> int:
-        return perceptual_bytes(raster) + top.bytes_needed(raster)
+        return drawings.keeping_shapes(ops, forest, merges) if self._plan.is_drawing else merges

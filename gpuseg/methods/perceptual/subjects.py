@@ -1,17 +1,18 @@
 """Telling photos from scenes, where the caller and the file have not."""
 
-import dataclasses
 import functools
 import math
-from collections.abc import Iterator
+from typing import Protocol
 
 import numpy as np
 
 from gpuseg.backends.constants.values import MOSTLY_GREY
-from gpuseg.backends.operations import Batch
-from gpuseg.image.scaling import Ranked, Survey, sample_parts
-from gpuseg.methods.perceptual.drawings import find_drawings
+from gpuseg.backends.operations import PixelCounts
+from gpuseg.image import limits
+from gpuseg.image.raster import Raster
+from gpuseg.image.scaling import Ranked, Scaling, Survey, sample_parts
 
+CRISP_SHARE = 0.95  # of the pixels, from which a picture is a drawing
 # The limits were chosen on BSDS500's training photos in grey, against sparse and crowded nuclei.
 BACKGROUND_SHARE = 0.02  # of a part's pixels, the darkest or the brightest: the gaps between crowded cells are no more
 PLAIN_SHARE, PLAIN_WIDTH = 0.4, 0.1  # of a part's pixels, and of the usual range
@@ -19,28 +20,48 @@ MOST_UNEVENNESS = 0.026
 LEAST_PATCHINESS = 0.1  # noise evens out the grain of a photo too
 
 
-def by_subject(batch: Batch) -> Iterator[tuple[np.ndarray, Batch]]:
-    """The batch in parts that each have one `subject`, with the indices of their images.
+class Statistics(Protocol):
+    """What is known of a whole image, read as its raster says. Each part is measured only if it is asked for."""
 
-    A colour picture is a photo. One that is grey, also as RGB, or of pure stains is a scene if it `has_background`.
-    """
-    first, everything = batch.rasters[0], np.arange(len(batch.rasters))
-    if first.colorspace == "rgb" and not (is_colour := _are_colours(batch)).all():
-        for images, colorspace in ((everything[is_colour], "rgb"), (everything[~is_colour], "gray")):
-            if images.size:
-                rasters = [dataclasses.replace(batch.rasters[i], colorspace=colorspace) for i in images]
-                yield from ((images[within], part) for within, part in by_subject(batch.with_rasters(rasters)))
-    elif first.subject != "auto" or batch.is_colour:
-        batch.subject = "scene" if first.subject == "scene" else "photo"
-        yield everything, batch
-    else:
-        is_scene = np.array([has_background(survey) for survey in batch.surveys])
-        for images, subject in ((everything[~is_scene], "photo"), (everything[is_scene], "scene")):
-            if images.size:
-                is_whole = images.size == everything.size
-                part = batch if is_whole else batch.with_rasters([batch.rasters[i] for i in images])
-                part.subject = subject
-                yield images, part
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def counts(self) -> PixelCounts: ...
+
+    @property
+    def survey(self) -> Survey: ...
+
+    @property
+    def scaling(self) -> Scaling: ...
+
+
+def known_subject(raster: Raster, shape: tuple[int, ...]) -> str:
+    """What the caller or the kind of image settles, or else "auto". No photo is too large to be segmented whole."""
+    is_scene = raster.georeference or raster.colorspace in ("bands", "edges")
+    if raster.subject == "auto" and (is_scene or len(shape) == 3 or math.prod(shape) > limits.MAX_PIXELS):
+        return "scene"
+    return raster.subject
+
+
+def guess(raster: Raster, statistics: Statistics) -> tuple[str, str, bool]:
+    """The image's subject, the colour space to read it in, and whether it is a drawing."""
+    subject, colorspace = known_subject(raster, statistics.shape), str(raster.colorspace)
+    is_guided = raster.leaves is not None or raster.edges is not None or raster.features is not None
+    is_drawing = (
+        subject != "scene" and not is_guided and statistics.counts.crisp >= CRISP_SHARE * statistics.counts.used
+    )
+    if colorspace == "rgb":
+        counts = statistics.counts
+        few = counts.used // MOSTLY_GREY
+        if counts.colourful <= few or (
+            counts.full <= few
+            and (subject == "scene" or (subject == "auto" and not is_drawing and has_background(statistics.survey)))
+        ):
+            colorspace = "gray"
+    if subject == "auto":
+        subject = "scene" if colorspace == "gray" and has_background(statistics.survey) else "photo"
+    return subject, colorspace, is_drawing
 
 
 def has_background(survey: Survey) -> bool:
@@ -102,16 +123,3 @@ def _samples_by_part(shape: tuple[int, ...], side: int) -> np.ndarray:
     table = np.full((len(counts), counts.max()), -1)
     table[np.arange(counts.max()) < counts[:, None]] = np.argsort(parts, kind="stable")
     return table
-
-
-def _are_colours(batch: Batch) -> np.ndarray:
-    """Other RGB images are scaled as bands are: grey ones, and scenes of pure stains, such as blue nuclei."""
-    counts, subject = batch.pixel_counts, batch.rasters[0].subject
-    few = counts.used // MOSTLY_GREY
-    are_colours = counts.colourful > few
-    for image in (are_colours & (counts.full <= few)).nonzero()[0]:
-        if subject == "auto":
-            are_colours[image] = find_drawings(batch)[image] or not has_background(batch.surveys[image])
-        else:
-            are_colours[image] = subject == "photo"
-    return are_colours

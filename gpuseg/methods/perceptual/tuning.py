@@ -62,7 +62,7 @@ COLOUR_SCENE = Tuning(
         strength_power=4.9,
         floor_fading=0.000384,
     ),
-    SceneRule(level=2.13e8),
+    SceneRule(cut_cost=2.13e8),
 )
 BAND_SCENE = Tuning(
     CueWeights(gradient=0.831, fine_contrast=11.0, coarse_contrast=1.29, texture_edge=7.76, chroma_contrast=0.0),
@@ -81,7 +81,7 @@ BAND_SCENE = Tuning(
         strength_power=4.98,
         floor_fading=0.000654,
     ),
-    SceneRule(level=2.85e8),
+    SceneRule(cut_cost=2.85e8),
 )
 VOLUME_SCENE = Tuning(
     CueWeights(gradient=0.109, fine_contrast=11.0, coarse_contrast=0.937, texture_edge=0.0, chroma_contrast=9.2),
@@ -101,7 +101,7 @@ VOLUME_SCENE = Tuning(
         strength_power=5.58,
         floor_fading=0.00101,
     ),
-    SceneRule(level=5.2e7),
+    SceneRule(cut_cost=5.2e7),
 )
 #: What a certain boundary in the caller's `edges` adds to a pixel's strength.
 EDGE_WEIGHT = 64.0
