@@ -36,11 +36,7 @@ def process(works: Iterable[Work], recipe: Recipe, budget: Budget) -> Generator[
 
         opened = stage(pipeline.files, pipeline.open, pipeline.in_groups(works))
         stored = stage(pipeline.takers, pipeline.take, packed(_pieces(opened), pipeline.may_join), pipeline.has_room)
-        finished = stage(pipeline.files, _finish, pipeline.in_groups(_kept(stored)))
-        stages.callback(pipeline.stopping.set)
-        yield from finished
-
-
+        yield from stage(pipeline.files, _finish, pipeline.in_groups(_kept(stored)))
 class _Pipeline:
     def __init__(self, recipe: Recipe, budget: Budget) -> None:
         self._recipe, self._budget = recipe, budget
@@ -49,7 +45,7 @@ class _Pipeline:
         # While one thread waits for a GPU, another gets the next batch ready.
         takers = max(threads, 2) if engine.is_gpu else threads
         self.takers = Threads("job", takers) if takers > 1 else Executor()
-        self.files, self.stopping = Threads("files", threads), threading.Event()
+        self.files = Threads("files", threads)
         self._takers, self._group_size = takers, 1
         for_a_gpu = 8 * engine.batch_pixels * 2 * takers if engine.is_gpu else 0
         self._most_held = max(HELD_BYTES, HELD_BYTES_PER_THREAD * threads, for_a_gpu)
@@ -64,7 +60,7 @@ class _Pipeline:
 
     def open(self, works: list[Work]) -> list[Work]:
         # After Ctrl-C, the rest of a group may be large files on slow storage.
-        held = [work.open(self._engine, self._budget) for work in works if not self.stopping.is_set()]
+        held = [work.open(self._engine, self._budget) for work in works if not self.files.abandoned.is_set()]
         self._group_size = min(GROUP_BYTES // (max(held, default=0) + 1) + 1, GROUP_FILES)  # the next are likely alike
         return works
 

@@ -1,5 +1,6 @@
 """Where the scheduler's work runs: on threads of this process, or on the workers of a Dask cluster."""
 
+import threading
 from collections.abc import Callable
 from concurrent import futures
 from typing import Any
@@ -35,6 +36,8 @@ class Executor:
 class Threads(Executor):
     def __init__(self, purpose: str, count: int) -> None:
         self._purpose, self._count = purpose, count
+        #: Set once nobody waits for the results any more, so that a long item can stop early.
+        self.abandoned = threading.Event()
 
     @property
     def slots(self) -> int:
@@ -42,6 +45,11 @@ class Threads(Executor):
 
     def submit(self, run: Callable[[Any], Any], item: Any) -> Any:
         return pool(self._purpose, self._count).submit(run, item)
+
+    def abandon(self, running: list[Any]) -> None:
+        if running:
+            self.abandoned.set()
+        super().abandon(running)
 
 
 class Cluster(Executor):

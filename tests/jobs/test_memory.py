@@ -113,7 +113,7 @@ def test_a_job_that_stops_does_not_open_the_rest_of_a_group(monkeypatch):
         opened.append(call)
         if len(opened) == 3:
             is_open.set()
-            pipelines[0].stopping.wait()
+            pipelines[0].files.abandoned.wait()
         return open_image(*call)
 
     def in_groups(own, works):
