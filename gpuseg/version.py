@@ -1,3 +1,3 @@
 """The release. It changes whenever labels do, since jobs tell results apart by it."""
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"

@@ -110,7 +110,14 @@ def pseg_partitions(values, labels):
 
 
 def count_with_specks(n_segments, piece_areas, min_size):
-    """The regions in all when `n_segments` are asked of a mask."""
+    """The regions in all when `n_segments` are asked of a mask: the most that any count up to it would give."""
+    return max(
+        _count_with_specks(count, piece_areas, min_size)
+        for count in range(1, min(n_segments, sum(piece_areas) + 1) + 1)
+    )
+
+
+def _count_with_specks(n_segments, piece_areas, min_size):
     counted = [area for area in piece_areas if area >= min_size]
     if len(counted) > n_segments:
         counted = [area for area in counted if area >= sum(piece_areas) / n_segments]

@@ -149,7 +149,7 @@ def goodness_curve_batch(
 
     trees = list(trees)
     found = zip(_on_trees(trace, images, trees, options), trees, strict=True)
-    return [dataclasses.replace(curve, n_segments=curve.n_segments - _uncounted(tree)) for curve, tree in found]
+    return [dataclasses.replace(curve, n_segments=tree.n_segments_for(curve.n_segments)) for curve, tree in found]
 
 
 def count_by_goodness(image: Any, tree: Hierarchy, **options: Unpack[ImageOptions]) -> int:
@@ -158,15 +158,7 @@ def count_by_goodness(image: Any, tree: Hierarchy, **options: Unpack[ImageOption
     def count(ops: Operations, forest: Forest) -> list[int]:
         return (forest.leaves.counts - selection.merges_by_goodness(ops, forest, selection.DEFAULT_SIGMA)).tolist()
 
-    return _on_trees(count, [image], [tree], options)[0] - _uncounted(tree)
-
-
-def _uncounted(tree: Hierarchy) -> int:
-    """The mask's pieces that are under `min_size`, which come on top of a cut's `n_segments`."""
-    if tree.min_size <= 1:
-        return 0
-    are_small = tree.piece_areas < tree.min_size
-    return 0 if are_small.all() else int(are_small.sum())
+    return int(tree.n_segments_for(_on_trees(count, [image], [tree], options)[0]))
 
 
 def _on_trees(

@@ -14,6 +14,7 @@ from gpuseg.backends.constants.cues import CueWeights
 from gpuseg.backends.constants.features import FeatureWeights
 from gpuseg.backends.constants.regions import CostWeights
 from gpuseg.backends.constants.superpixels import EvenWeights
+from gpuseg.backends.hues import Hues
 from gpuseg.backends.launching import Launching
 from gpuseg.backends.measures import Measures
 from gpuseg.backends.seams import Advance, Core, Pieces, Stopped
@@ -23,15 +24,10 @@ from gpuseg.system.budget import Budget
 
 
 class PixelCounts(NamedTuple):
-    """One image's unmasked pixels, and of those the crisp, the visibly coloured and the full ones.
-
-    Unless the batch was given its scalings, the last two may stop short once both are too many for `MOSTLY_GREY`.
-    """
+    """One image's unmasked pixels, and how many of them are crisp."""
 
     used: int
     crisp: int
-    colourful: int
-    full: int
 
 
 class Batch(Protocol):
@@ -45,6 +41,10 @@ class Batch(Protocol):
 
     @property
     def pixel_counts(self) -> list[PixelCounts]: ...
+
+    @property
+    def hues(self) -> list[Hues]:
+        """For RGB images."""
 
     @property
     def surveys(self) -> list[Survey]: ...

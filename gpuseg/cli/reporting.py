@@ -76,6 +76,10 @@ def _closing_lines(summary: "Summary", output: Path) -> list[str]:
     if summary.subjects:
         taken = [f"{count:,} as {subject}" for subject, count in summary.subjects.most_common()]
         lines.append(f"subject: {', '.join(taken)}")
+    if len(summary.subjects) > 1:
+        (usual, _), (rare, count), *_ = summary.subjects.most_common()
+        named = ", ".join(summary.examples[rare]) + " and others" * (count > len(summary.examples[rare]))
+        lines.append(f"taken as {rare}: {named}; --subject {usual.split()[0]} treats all the images alike")
     if summary.tiled:
         lines.append(f"{_counted(summary.tiled, 'image')} done in tiles")
     if summary.removed:

@@ -11,7 +11,7 @@ from PIL import Image
 
 from gpuseg.api.columns import band_titles
 from gpuseg.image.raster import Raster
-from gpuseg.methods.perceptual.subjects import known_subject
+from gpuseg.image.validation import known_subject
 from gpuseg.pictures.display import plane_index, show_mask, to_rgb, unmasked
 from gpuseg.pictures.regions import region_sums
 from gpuseg.tree.dendrogram import Dendrogram
@@ -47,11 +47,15 @@ def page_data(image: Any, tree: Hierarchy, plane: int | None) -> dict[str, Any]:
     slices = zip(picture.reshape(-1, height, width, 3), pieces.reshape(-1, height, width), strict=True)
     size = " × ".join(f"{length:,}" for length in leaves.shape[::-1])
     reduced = f"shown at 1/{step} size; masks are saved at full size" if step > 1 else ""
-    specks = int(np.count_nonzero(tree.piece_areas < tree.min_size)) if tree.min_size else 0
+    # For each count of regions at which it changes: how many of them are specks that come on top of n_segments.
+    totals = np.arange(tree.n_leaves - len(tree.merges), tree.n_leaves + 1)
+    extras = totals - tree.n_segments_for(totals)
+    changes = np.flatnonzero(np.diff(extras, prepend=-1))
+    specks = int(extras.max()) if tree.min_size else 0
     on_top = f"the mask's specks ({specks:,}) come on top of n_segments" if specks else ""
     return {
         "about": list(filter(None, [size, tree.method, reduced, on_top])),
-        "specks": specks,
+        "specks": np.column_stack([totals, extras])[changes].tolist(),
         "isVolume": leaves.ndim == 3,
         "height": height,
         "width": width,
@@ -72,7 +76,7 @@ def page_data(image: Any, tree: Hierarchy, plane: int | None) -> dict[str, Any]:
 
 def _bands_to_tell(raster: Raster) -> dict[int, str]:
     """The bands whose means the tooltip gives, with their captions. A photo's colour says it all."""
-    if raster.colorspace == "rgb" and raster.dtype == np.uint8 and known_subject(raster, raster.shape[:-1]) != "scene":
+    if raster.colorspace == "rgb" and raster.dtype == np.uint8 and known_subject(raster) != "scene":
         return {}
     count = raster.shape[-1]
     usual = {"rgb": ("red", "green", "blue"), "lab": ("L", "a", "b")}.get(raster.colorspace or "")

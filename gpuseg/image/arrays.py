@@ -144,6 +144,15 @@ def missing_values(array: Any, adopted: Any, channel_axis: int | None = None) ->
     return missing
 
 
+def zero_where_missing(layer: Any) -> Any:
+    """A mask, markers or the like, with 0 wherever the array itself says that it has no data."""
+    if not (is_lazy(layer) or _is_from(layer, "numpy.ma", "MaskedArray")):
+        return layer
+    values = loaded(layer)
+    missing = missing_values(layer, values)
+    return values if missing is None else np.where(missing, False, np.asarray(values))
+
+
 def readable(array: Any) -> Any:
     """One of our arrays, copied if the kernels cannot read its type or alignment."""
     if not isinstance(array, np.ndarray):
@@ -167,6 +176,14 @@ def copy(value: Any) -> Any:
 def nonzero(array: Any) -> Any:
     with on_device_of(array):
         return array != 0
+
+
+def take(array: Any, indices: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """On the host, the entries of one of our arrays at these flat indices into its first axes, which have `shape`."""
+    if isinstance(array, np.ndarray) and array.flags.c_contiguous:  # this way is several times as fast
+        return array.reshape(-1, *array.shape[len(shape) :]).take(indices, axis=0)
+    with on_device_of(array):
+        return to_numpy(array[tuple(map(Origin.of(array).restore, np.unravel_index(indices, shape)))])
 
 
 def highest(labels: Any) -> int:

@@ -11,7 +11,7 @@ _HIGHEST = 2**31 - 1
 
 def checked_markers(markers: Any, shape: tuple[int, ...]) -> np.ndarray:
     """The markers as int32 on the host, where they are grown. `shape` is the image's without its channels."""
-    values = arrays.to_numpy(np.ma.filled(markers, 0) if isinstance(markers, np.ma.MaskedArray) else markers)
+    values = arrays.to_numpy(arrays.zero_where_missing(markers))
     if values.shape != shape:
         raise ValueError(
             f"the markers must have the image's shape without its channels, {shape}, not {values.shape}; "

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuseg.image.raster import Raster
+from gpuseg.image.validation import known_subject
 
 WHITE = 65535.0
 SAMPLES = 4096  # pixels that a band's usual range is judged by
@@ -66,7 +67,11 @@ class Survey(NamedTuple):
 
     def noise(self) -> np.ndarray:
         """About the deviation of the noise. The upper quartile also sees noise that only the brighter pixels have."""
-        return Ranked(self.steps).around(0.75) / 1.65
+        noise = Ranked(self.steps).around(0.75) / 1.65
+        if not self.on_eight_bit_steps:
+            return noise
+        # A JPEG flattens faint noise into blocks that lie one count apart. They are as little signal as the noise was.
+        return np.maximum(noise, 257 * ((self.steps == 257).any(axis=1) & (self.most > 257)))
 
     def roughness(self) -> np.ndarray:
         """The median step that is not 0. In a band enlarged from a coarser grid, that is the step between blocks."""
@@ -199,19 +204,26 @@ def _rgb_mapping(raster: Raster, survey: Survey) -> Mapping:
         return Mapping(black, WHITE / (white - black))
     least, most = survey.least.min(), survey.most.max()
     sample = Ranked(survey.values)
+    is_scene = known_subject(raster) == "scene"
     if raster.dtype.kind == "f":
         # Noise and resampling leave a few values just below 0. Subtracting a mean leaves many, and further.
-        is_negative = (sample.at(0.02) < -0.06 * WHITE - 3 * survey.noise()).any()
-        if is_negative or least < -0.5 * WHITE or most > 1.5 * WHITE:
+        top = max(most, WHITE) if is_scene else WHITE
+        is_negative = (sample.at(0.02) < -0.06 * top - 3 * survey.noise()).any()
+        if is_negative or least < -0.5 * top or most > 1.5 * top:
             raise ValueError(
                 f"RGB floats must lie in 0..1, and these run from {least / WHITE:.4g} to {most / WHITE:.4g}; "
-                'divide by 255 or undo the normalisation, or pass colorspace="bands" if they are not colours'
+                "divide by 255, undo the normalisation with value_range=[(-m / s, (1 - m) / s) for m, s in "
+                'zip(mean, std)], or pass colorspace="bands" if they are not colours'
             )
-        brightest = WHITE
     elif least < 0:
         raise ValueError(
             'RGB integers cannot be negative; clip them, or pass colorspace="bands" if they are not colours'
         )
+    if is_scene:  # its values are counts or reflectances, which have no white of their own
+        brightest = float(survey.usual_range()[1].max())
+        brightest = brightest if brightest > 0 else WHITE
+    elif raster.dtype.kind == "f":
+        brightest = WHITE
     else:  # a camera's 10, 12 or 14 bits arrive in a wider dtype
         bits = max(8, (int(survey.usual_range()[1].max()).bit_length() + 1) // 2 * 2)
         brightest = min(2**bits - 1, np.iinfo(raster.dtype).max)

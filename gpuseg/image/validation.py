@@ -71,7 +71,7 @@ def describe(image: Any, *, on_device: bool = False, **options: Any) -> Raster:
         leaves=_per_pixel("labels", stated.leaves, shape, on_device),
         edges=edges if edges is None else _checked_probabilities(edges, mask),
         markers=None if stated.markers is None else checked_markers(stated.markers, shape),
-        features=checked_features(stated.features, shape, colorspace, on_device),
+        features=checked_features(stated.features, shape, colorspace, on_device, axis == 0),
         colorspace=colorspace,
         channel_axis=-1,
         spacing=_checked_spacing(stated.spacing, len(shape)),
@@ -79,6 +79,18 @@ def describe(image: Any, *, on_device: bool = False, **options: Any) -> Raster:
         band_names=names,
         band_weights=bands.checked_weights(stated.band_weights, pixels.shape[-1]),
         value_range=bands.checked_range(stated.value_range, pixels.shape[-1], colorspace),
+    )
+
+
+def known_subject(raster: Raster, shape: tuple[int, ...] | None = None) -> str:
+    """What the caller or the kind of image settles, or else "auto". `shape` is the whole image's, if this is a part.
+
+    No photo is too large to be segmented whole.
+    """
+    shape = shape or raster.shape[:-1]
+    is_scene = raster.georeference or raster.colorspace in ("bands", "edges") or len(shape) == 3
+    return (
+        "scene" if raster.subject == "auto" and (is_scene or math.prod(shape) > limits.MAX_PIXELS) else raster.subject
     )
 
 
@@ -130,7 +142,7 @@ def _combine(masks: list[Any]) -> Any:
 def _per_pixel(name: str, array: Any, shape: tuple[int, ...], on_device: bool, kinds: str = "bui") -> Any:
     if array is None:
         return None
-    array = arrays.readable(arrays.adopt(array, on_device))
+    array = arrays.readable(arrays.adopt(arrays.zero_where_missing(array), on_device))
     if array.shape != shape:
         raise ValueError(f"the {name} must have the image's shape without its channels, {shape}, not {array.shape}")
     if array.dtype.kind not in kinds:

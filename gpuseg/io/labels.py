@@ -1,5 +1,6 @@
 """Label files: TIFF, PNG, .npy and OME-Zarr. Every way of writing them goes through here."""
 
+import contextlib
 import io
 import math
 import os
@@ -138,7 +139,7 @@ def read_labels(path: str | os.PathLike[str]) -> np.ndarray:
     """Read a label image written by gpuseg or another tool.
 
     The values come as stored, with no colour management, and upright as `read` turns them.
-    A palette image gives its indices.
+    A palette image gives its indices, and no data gives 0.
 
     Parameters
     ----------
@@ -171,6 +172,18 @@ def read_placement(path: str | os.PathLike[str]) -> tuple[Georeference, Spacing 
     with decoding(path):
         grid = _grid_of(path)
         return grid.stored.georeference, grid.spacing
+
+
+def is_label_file(path: Path) -> bool:
+    """Whether gpuseg wrote this TIFF. An .npy file names no writer, so there it is whether it holds int32."""
+    import tifffile
+
+    with contextlib.suppress(ValueError, OSError):
+        if path.suffix.lower() == ".npy":
+            return np.load(path, mmap_mode="r").dtype == np.int32
+        with tifffile.TiffFile(path) as tiff:
+            return tiff.pages.first.software == STAMP
+    return False
 
 
 def _grid_of(path: str | os.PathLike[str]) -> Grid:

@@ -25,10 +25,15 @@ def layer_of(name: str, value: Any, image: Source, open_file: Callable[[Any, Req
         value = value if hasattr(value, "shape") else np.asarray(value)
         if name not in _ANY_SIZE:
             _check_shape(name, tuple(value.shape), image)
-        if name == "mask":
-            return lambda box, frame: arrays.to_numpy(value[box])
-        return lambda box, frame: value if extent(box) == image.shape else arrays.to_numpy(value[box])
+        nodata = arrays.nodata_of(value)
 
+        def window_of(box: Window, frame: int) -> Any:
+            if name != "mask" and extent(box) == image.shape:
+                return value
+            part = arrays.to_numpy(arrays.zero_where_missing(value[box]))
+            return np.where(np.isin(part, nodata), False, part) if nodata else part  # a Zarr slice has no attributes
+
+        return window_of
     with decoding(value):
         stored = open_file(value, Request(colorspace="bands") if name in _ANY_SIZE else Request(has_one_value=True))
         if len(image.shape) == 2 and image.frames > 1 and "T" not in stored.axes:  # a plain stack, one for each
@@ -68,7 +73,7 @@ def _values(name: str, grid: Grid, box: Window, frame: int) -> np.ndarray:
     pixels = pixels if mask is None else np.where(mask[..., None], pixels, pixels.dtype.type(0))
     if name == "mask":  # lossy compression leaves faint specks in the black
         return np.asarray((pixels > white(pixels.dtype) // 2 if stored.lossy else pixels != 0).any(axis=-1))
-    return pixels.max(axis=-1) / np.float32(white(pixels.dtype)) if name == "edges" else pixels
+    return pixels.max(axis=-1) if name == "edges" else pixels
 
 
 def labels_in(grid: Grid, box: Window, frame: int) -> np.ndarray:
@@ -77,7 +82,9 @@ def labels_in(grid: Grid, box: Window, frame: int) -> np.ndarray:
     if stored.lossy:
         raise Refused("JPEG and WebP compression alter labels; save them as PNG or as a lossless TIFF")
     check_memory(extent(box), stored.length("C"), stored.dtype.itemsize)
-    samples = grid.fetch(box, frame).samples
+    samples, missing = with_nodata(grid.fetch(box, frame), stored)
+    if missing is not None and samples.shape[-1] == 1:
+        samples = np.where(missing, False, samples)
     if not _is_opaque_grey(samples):
         raise Refused(f"labels have one channel, and this has shape {samples.shape}; save region numbers")
     with np.errstate(invalid="ignore"):

@@ -1,5 +1,6 @@
 """Finding each image's mask, markers and other layers among files."""
 
+import functools
 import os
 import re
 import sqlite3
@@ -28,6 +29,7 @@ class LayerFiles:
                 raise FileNotFoundError(f"{os.fspath(path)}, given for the {layer}: no such file or folder")
         self.paths = {layer: absolute(path) for layer, path in paths.items()}
         self._folders = {layer: path for layer, path in self.paths.items() if is_folder(path)}
+        self._mirror, self._images_in = functools.lru_cache(_mirror), functools.lru_cache(8)(_images_in)
         self._db = sqlite3.connect("")  # on disk, since a folder may hold millions
         self._db.execute("CREATE TABLE files (layer, stem, path, PRIMARY KEY (layer, stem, path)) WITHOUT ROWID")
         for layer, folder in self._folders.items():
@@ -52,20 +54,38 @@ class LayerFiles:
         return None
 
     def _matched(self, layer: str, image: str, root: str) -> str:
-        parts, folder = PurePath(image).parts, self._folders[layer]
-        # The folders may mirror more of the images' path than lies below `root`, as when one image is run alone.
-        for start in range(1, len(PurePath(root).parts) + 1):
-            twin = os.path.join(folder, *parts[start:])
-            for stem in (twin, _stem(twin)):
-                rows = self._db.execute("SELECT path FROM files WHERE layer=? AND stem=?", (layer, os.fsencode(stem)))
-                found = [path for (raw,) in rows if (path := os.fsdecode(raw)) != image]
-                if twin in found:
-                    return twin
-                if len(found) > 1:
-                    raise ValueError(f"both {found[0]} and {found[1]} could be its {layer}; keep one of them")
-                if found:
-                    return found[0]
+        folder, name = self._mirror(self._folders[layer], root), os.path.relpath(image, root)
+        twin = os.path.join(folder, name)
+        for stem in (twin, _stem(twin)):
+            rows = self._db.execute("SELECT path FROM files WHERE layer=? AND stem=?", (layer, os.fsencode(stem)))
+            found = [path for (raw,) in rows if (path := os.fsdecode(raw)) != image]
+            if len(found) > 1 and twin not in found:
+                raise ValueError(f"both {found[0]} and {found[1]} could be its {layer}; keep one of them")
+            if found:
+                if folder == self._folders[layer] and (namesake := self._namesake(name, root, folder)):
+                    raise ValueError(f"it has no {layer} of its own: {found[0]} is that of {namesake}")
+                return twin if twin in found else found[0]
         raise ValueError(f"it has no {layer}: there is no image file named {_stem(twin)}.*")
+
+    def _namesake(self, name: str, root: str, layers: str) -> str | None:
+        """An image of the same name higher up, to which the top of the layers' folder corresponds."""
+        for above in PurePath(root).parents:
+            if PurePath(layers).is_relative_to(above):
+                break
+            if found := self._images_in(os.path.dirname(above / name)).get(_stem(os.path.basename(name))):
+                return found
+        return None
+
+
+def _mirror(layers: str, root: str) -> str:
+    """The folder below `layers` that corresponds to `root`. It is a subfolder where only some images are run."""
+    parts = PurePath(root).parts
+    return next(filter(os.path.isdir, (os.path.join(layers, *parts[start:]) for start in range(1, len(parts)))), layers)
+
+
+def _images_in(folder: str) -> dict[str, str]:
+    names = os.listdir(folder) if os.access(folder, os.R_OK) and os.path.isdir(folder) else []
+    return {_stem(name): os.path.join(folder, name) for name in names if name.lower().endswith(IMAGE_SUFFIXES)}
 
 
 def _stem(path: str) -> str:

@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -77,4 +78,9 @@ def _row(entry: Entry, successor: Successor | None) -> list[Any]:
         labels = "./" + entry.name + [end for end in entry.outputs.split() if end in LABELS.values()][-1]
         more = [entry.subject, str(entry.frames or 1)]
     error = error if error[:1].isalpha() or not error else f"error: {error}"
-    return [printable(source), status, *size, regions, *map(printable, (error, labels, settings)), *more]
+    return [as_text(source), status, *size, regions, *map(as_text, (error, labels, settings)), *more]
+
+
+def as_text(cell: str) -> str:
+    """Some spreadsheets start a new cell at a semicolon, a tab or a line's end. Before a formula, it is spelled out."""
+    return re.sub(r'[;\t\r\n](?=[\s"]*[-+=@])', lambda found: f"\\x{ord(found[0]):02x}", printable(cell))

@@ -37,6 +37,8 @@ def process(works: Iterable[Work], recipe: Recipe, budget: Budget) -> Generator[
         opened = stage(pipeline.files, pipeline.open, pipeline.in_groups(works))
         stored = stage(pipeline.takers, pipeline.take, packed(_pieces(opened), pipeline.may_join), pipeline.has_room)
         yield from stage(pipeline.files, _finish, pipeline.in_groups(_kept(stored)))
+
+
 class _Pipeline:
     def __init__(self, recipe: Recipe, budget: Budget) -> None:
         self._recipe, self._budget = recipe, budget

@@ -77,6 +77,8 @@ class Summary:
         Sums over the images that this run finished.
     subjects : Counter
         How many of those were taken for a "photo" and for a "scene".
+    examples : dict
+        For each of those subjects, the first few images that were taken for it.
     tiled : int
         How many of those were done in tiles.
     removed : int
@@ -104,6 +106,7 @@ class Summary:
     tiled: int = 0
     removed: int = 0
     tiles: tuple[str, int, int] | None = None
+    examples: dict[str, list[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

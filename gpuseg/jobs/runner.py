@@ -21,6 +21,7 @@ from gpuseg.system.executors import Cluster
 
 Progress = Callable[[Summary, Outcome | None], None]
 
+_EXAMPLES = 3
 _COMMIT_SECONDS = 1.0  # a crash costs no more work than this
 
 
@@ -106,4 +107,6 @@ class _Run:
             summary.regions += outcome.regions
             summary.pixels += math.prod(outcome.shape) * max(outcome.frames, 1)
             summary.subjects.update(filter(None, [outcome.subject]))
+            if outcome.subject and summary.subjects[outcome.subject] <= _EXAMPLES:
+                summary.examples.setdefault(outcome.subject, []).append(outcome.source)
         self.progress(summary, outcome)

@@ -134,7 +134,8 @@ class Segmenting:
         source = tiling.windows.by_windows(opened_image(image, self.reading | those_set({"frame": frame})))
         place = Place.of(source)
         cut = self.segmentation.cut.in_pixels(place.pixel_area(source.shape))
-        tree = tiling.build(source, self.segmentation, scratch, workers, tile_size, self.backend)
+        exact = self.tile_size is None and math.prod(source.shape) <= limits.MAX_PIXELS
+        tree = tiling.build(source, self.segmentation, scratch, workers, tile_size, self.backend, exact)
         labels = tree.cut(cut, workers)
         return Product(
             labels,

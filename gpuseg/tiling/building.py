@@ -13,6 +13,7 @@ from gpuseg import startup
 from gpuseg.api.tasks import Segmentation
 from gpuseg.image.options import whole_number
 from gpuseg.image.raster import LAYERS, SETTINGS, Raster
+from gpuseg.image.validation import known_subject
 from gpuseg.io.source import Source
 from gpuseg.methods import Perceptual
 from gpuseg.methods.perceptual.plan import Plan, plan_for
@@ -55,19 +56,25 @@ def build(
     work: Workers,
     tile_size: int | None = None,
     backend: str | None = None,
+    exact: bool = False,
 ) -> TiledHierarchy:
-    """The hierarchy, which lives in the folder `scratch`. What an earlier run finished there is kept."""
+    """The hierarchy, which lives in the folder `scratch`. What an earlier run finished there is kept.
+
+    With `exact`, no merge is approximate, whatever memory that takes: another machine may do this image whole.
+    """
     check(segmentation, tile_size)
     _check_source(source)
     method, source, kept = segmentation.method, windows.by_windows(source), Scratch(Path(scratch).absolute() / TILES)
     assert isinstance(method, Perceptual)
     pixel = windows.first_pixel(source)
+    pixel = dataclasses.replace(pixel, subject=known_subject(pixel, source.shape))
     identity: dict[str, Any] = {
         "version": VERSION,
         "image": _description(source, pixel),
         "method": repr((method, segmentation.min_size)),
     }
     earlier = kept.identity()
+    steady_size = tile_size or _largest_tile(source.shape, pixel, method, TILE_BYTES)
     if tile_size is None and earlier.items() >= identity.items():
         tile_size = earlier["tile_size"]
     work, processor = work.on(backend)
@@ -77,7 +84,8 @@ def build(
     edges = None if pixel.edges is None else pixel.edges.astype(statistics.dtype_of_edges())
     pixel = dataclasses.replace(pixel, colorspace=plan.colorspace, edges=edges)
     identity |= {"tile_size": grid.size, "decided": _decisions(plan, pixel)}
-    merging = Merging(grid, kept, pixel, plan, segmentation.min_size, processor)
+    when_crowded: Any = "exact" if exact else "thin" if grid.size == steady_size else "refuse"
+    merging = Merging(grid, kept, pixel, plan, segmentation.min_size, processor, when_crowded)
     if earlier != identity or _has_changed(merging, source, work):
         kept.start(identity)
     _merge_all(merging, source, work, nbytes)
@@ -122,6 +130,18 @@ def _decisions(plan: Plan, pixel: Raster) -> str:
     return repr((plan.subject, plan.colorspace, mapping, getattr(pixel.edges, "dtype", None)))
 
 
+def _tile_bytes(size: int, shape: tuple[int, ...], pixel: Raster, method: Perceptual, factor: float) -> int:
+    window = [min(size + 2 * windows.MARGIN, length) for length in shape]
+    pixels = np.broadcast_to(pixel.pixels, (*window, pixel.shape[-1]))
+    held = pixels.nbytes + TILE_EXTRA * math.prod(window)
+    return int(method.bytes_needed(dataclasses.replace(pixel, pixels=pixels)) * factor) + held
+
+
+def _largest_tile(shape: tuple[int, ...], pixel: Raster, method: Perceptual, nbytes: float, factor: float = 1) -> int:
+    sides = [2**power for power in range(16, 5, -1)]
+    return next((side for side in sides if _tile_bytes(side, shape, pixel, method, factor) <= nbytes), sides[-1])
+
+
 def _grid_for(
     shape: tuple[int, ...],
     pixel: Raster,
@@ -130,27 +150,21 @@ def _grid_for(
     processor: Processor,
     work: Workers,
 ) -> tuple[Grid, int]:
-    """The tiles, and the bytes that one needs. The labels do not depend on their size, so memory may choose it."""
-
-    def nbytes(size: int) -> int:
-        window = [min(size + 2 * windows.MARGIN, length) for length in shape]
-        pixels = np.broadcast_to(pixel.pixels, (*window, pixel.shape[-1]))
-        held = pixels.nbytes + TILE_EXTRA * math.prod(window)
-        return int(method.bytes_needed(dataclasses.replace(pixel, pixels=pixels)) * factor) + held
-
+    """The tiles, and the bytes that one needs. Their size follows from the image alone, unless memory is short."""
     factor, free, memory_name = 1.0, math.inf, "memory"
     if processor.budget:
         chosen = startup.resolve(processor.name)
         factor, memory_name = chosen.memory_factor, chosen.memory_name
         free = min(work.budget.nbytes, processor.budget.nbytes)
-    sides = [2**power for power in range(16, 5, -1)]
-    size = tile_size or next((each for each in sides if nbytes(each) <= min(TILE_BYTES, free / 2)), sides[-1])
-    if nbytes(size) > free:
+    size = tile_size or min(
+        _largest_tile(shape, pixel, method, TILE_BYTES), _largest_tile(shape, pixel, method, free / 2, factor)
+    )
+    if (nbytes := _tile_bytes(size, shape, pixel, method, factor)) > free:
         raise MemoryError(
-            f"a tile of {size} pixels a side needs about {nbytes(size) / 1e9:.1f} GB of {memory_name} and "
+            f"a tile of {size} pixels a side needs about {nbytes / 1e9:.1f} GB of {memory_name} and "
             f"{free / 1e9:.1f} GB is free; choose a smaller tile size"
         )
-    return Grid(shape, int(size)), nbytes(size)
+    return Grid(shape, int(size)), nbytes
 
 
 def _unfinished(merging: Merging) -> list[list[int]]:

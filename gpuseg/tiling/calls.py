@@ -17,6 +17,7 @@ from gpuseg.api.tables import RegionTable
 from gpuseg.api.tasks import Segmentation
 from gpuseg.image.placement import pixel_area
 from gpuseg.io.label_zarrs import check_zarr
+from gpuseg.io.labels import is_label_file
 from gpuseg.system.atomic import replacing
 from gpuseg.tiling import building, windows
 from gpuseg.tiling.saved import SavedCut
@@ -139,6 +140,7 @@ def cut_tiled(
     """
     cut = Cut(**level)
     _check_outputs(Path(output), None, (hierarchy,))
+    _check_holds_only_labels(Path(output))
     with _scratch_for(Path(output), scratch) as folder:
         saved = SavedCut.of(hierarchy, cut, folder, Workers(client, progress))
         io.write_labels(output, saved.labels, saved.place.georeference, saved.place.spacing)
@@ -160,6 +162,14 @@ def _check_outputs(output: Path, hierarchy: PathLike | None, inputs: tuple[PathL
         if any(each.is_relative_to(path.resolve()) for each in taken):
             raise ValueError(f"writing {path} would replace an input or another output; choose another name")
         taken.append(path.resolve())
+
+
+def _check_holds_only_labels(path: Path) -> None:
+    """A hierarchy does not say which file its image is, so nothing is replaced that could be the image."""
+    if path.is_file() and path.stat().st_size and not is_label_file(path):
+        raise ValueError(
+            f"{path} is no label file of gpuseg's, and may be the image; choose another name, or delete it"
+        )
 
 
 @contextlib.contextmanager

@@ -82,7 +82,8 @@ class Painted:
     def thin(self, source: Source, steps: tuple[int, ...], window: Window) -> tuple[Window, Raster, np.ndarray]:
         place, kept = thinned(window, steps)
         raster = windows.read(source, window)
-        return place, Raster(raster.pixels[kept].copy(), colorspace=raster.colorspace), self[window][kept].copy()
+        pixels, labels = raster.pixels[kept].copy(), self[window][kept].copy()
+        return place, Raster(pixels, colorspace=raster.colorspace), labels
 
 
 @dataclass(frozen=True)
@@ -149,4 +150,4 @@ class TiledLabels:
             labels[place[-2:]], pixels[place[-2:]] = part, raster.pixels
         is_small = np.bincount(labels.ravel()) < min(step**2, OUTLINED_AREA)
         labels[is_small[labels] & (labels > 0)] = self.count + 1
-        return boundaries(dataclasses.replace(first, pixels=pixels, channel_axis=-1), labels)
+        return boundaries(dataclasses.replace(first, pixels=pixels, mask=labels > 0, channel_axis=-1), labels)

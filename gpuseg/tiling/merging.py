@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -42,6 +43,9 @@ class Merging:
     plan: Plan
     min_size: int
     processor: Processor
+    #: What to do where an exact join would pass JOINING_BYTES. Thinning depends on the tile size, so it is only for
+    #: a size that is the same on every machine. "exact" joins all the same, and "refuse" raises `MemoryError`.
+    when_crowded: Literal["thin", "exact", "refuse"] = "thin"
 
     @contextlib.contextmanager
     def cues(self, raster: Raster) -> Iterator[tuple[Operations, object]]:
@@ -93,9 +97,14 @@ class Merging:
         counts, contacts = (np.array([each[name][0] for each in shapes]) for name in ("names", "contacts"))
         nbytes = np.array([SUM_BYTES * math.prod(each["sums"]) + EDGE_BYTES * each["ends"][0] for each in shapes])
         allowed = counts
-        if nbytes.sum() > JOINING_BYTES:
+        if nbytes.sum() > JOINING_BYTES and self.when_crowded != "exact":
             usual = USUAL_REGIONS[len(self.grid.shape)] * contacts
             allowed = np.clip(counts * (JOINING_BYTES / 2 / nbytes.sum()), usual, counts).astype(int)
+        if self.when_crowded == "refuse" and (allowed < counts).any():
+            raise MemoryError(
+                "the image's flat background is merged approximately, and memory is too short for the usual tiles, so "
+                f"its labels would differ from other machines'; free some, or pass tile_size={self.grid.size}"
+            )
         return allowed.tolist(), int(max(nbytes @ (allowed / counts.clip(1)), nbytes.max()))
 
     def do_block(self, tier: int, block: int) -> None:

@@ -8,19 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from gpuseg.backends.constants.values import MOSTLY_GREY
+from gpuseg.backends.hues import Hues, hues_of
 from gpuseg.backends.operations import PixelCounts
 from gpuseg.image import levels, scaling
+from gpuseg.image.glimpse import Glimpse, glimpse_of, pixels_at
 from gpuseg.image.raster import Raster
 from gpuseg.image.scaling import Scaling, Survey
 from gpuseg.image.windows import Window, extent, within
 from gpuseg.io.source import Source
-from gpuseg.methods.perceptual.subjects import CRISP_SHARE, known_subject
 from gpuseg.system.caching import cached
 from gpuseg.tiling import windows
 from gpuseg.tiling.grid import Grid
 from gpuseg.tiling.workers import Processor, Workers
 
+_FEWEST_ROWS = 256  # that are worth a read of their own
 _NO_SAMPLE = np.iinfo(np.int64).max
 
 
@@ -46,16 +47,31 @@ class TiledStatistics:
 
     @cached
     def counts(self) -> PixelCounts:
-        """They stop short once it is sure to be no drawing, and any RGB to be colours. That saves most of a pass."""
-        pixels, is_scene = math.prod(self.shape), known_subject(self.pixel, self.shape) == "scene"
-        tiles = self._each("surveying", _pixel_counts, self.scaling, is_scene, self.processor)
-        for totals in itertools.accumulate(tiles):
-            counts = PixelCounts(*totals.tolist())
-            is_colour = min(counts.colourful, counts.full) > pixels // MOSTLY_GREY
-            may_be_drawn = not is_scene and counts.used - counts.crisp <= (1 - CRISP_SHARE) * pixels
-            if (is_colour or self.pixel.colorspace != "rgb") and not may_be_drawn:
+        """They stop short once too many pixels are soft for a drawing, which saves much of a pass."""
+        for used, crisp in itertools.accumulate(self._each("surveying", _pixel_counts, self.scaling, self.processor)):
+            if 2 * (used - crisp) > math.prod(self.shape):
                 break
-        return counts
+        return PixelCounts(int(used), int(crisp))
+
+    @cached
+    def hues(self) -> Hues:
+        return hues_of(self._gather, self.shape, self.scaling.regions)
+
+    @cached
+    def glimpse(self) -> Glimpse:
+        return glimpse_of(self._gather, *self.shape)
+
+    def _gather(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each tile is read only along those rows of the file's chunks that hold a wanted pixel."""
+        flat = indices.ravel()
+        places = np.stack(np.unravel_index(flat, self.shape))
+        bands = flat // self.shape[-1] // max(self.source.chunks[-2], _FEWEST_ROWS)
+        order = np.lexsort([tiles := self.grid.tiles_at(flat), bands])
+        starts = np.flatnonzero(np.diff(bands[order]) | np.diff(tiles[order])) + 1
+        groups = np.split(places[:, order], starts, axis=1)
+        found = self.work.map("surveying", functools.partial(_pixels_in, self.source), groups, self.nbytes)
+        pixels, valid = (np.concatenate(each)[np.argsort(order)] for each in zip(*found, strict=True))
+        return pixels.reshape(*indices.shape, -1), valid.reshape(indices.shape)
 
     @cached
     def survey(self) -> Survey:
@@ -76,17 +92,19 @@ def _dtype_of_edges(source: Source, grid: Grid, tile: int) -> np.dtype:
     return windows.read(source, grid.window(tile)).edges.dtype
 
 
-def _pixel_counts(
-    source: Source, grid: Grid, scaling: Scaling, is_scene: bool, processor: Processor, tile: int
-) -> np.ndarray:
-    own = grid.window(tile)
-    raster = windows.read(source, wide := grid.widened(own, 1))
-    with processor.load(windows.cropped(raster, within(own, wide)), scaling) as (_, batch):
-        (counts,) = batch.pixel_counts
-    if not is_scene:  # whether a pixel at the tile's edge is crisp depends on its neighbour beyond
-        with processor.load(raster, scaling) as (ops, batch):
-            counts = counts._replace(crisp=int(ops.crisp_pixels(batch)[within(own, wide)].sum()))
-    return np.array(counts, np.int64)
+def _pixels_in(source: Source, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    window = tuple(slice(int(each.min()), int(each.max()) + 1) for each in places)
+    indices = np.ravel_multi_index(tuple(places - places.min(axis=1, keepdims=True)), extent(window))
+    return pixels_at(windows.read(source, window), indices)
+
+
+def _pixel_counts(source: Source, grid: Grid, scaling: Scaling, processor: Processor, tile: int) -> np.ndarray:
+    """Whether a pixel at the tile's edge is crisp depends on its neighbour beyond."""
+    raster = windows.read(source, wide := grid.widened(grid.window(tile), 1))
+    own = within(grid.window(tile), wide)
+    with processor.load(raster, scaling) as (ops, batch):
+        crisp = ops.crisp_pixels(batch)[own]
+    return np.array([crisp.size if raster.mask is None else raster.mask[own].sum(), crisp.sum()], np.int64)
 
 
 def _survey(source: Source, grid: Grid, processor: Processor, tile: int) -> tuple[np.ndarray, Survey]:

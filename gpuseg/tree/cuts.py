@@ -93,21 +93,25 @@ class Cut:
         if self.n_segments is not None and (trees.leaf_counts - trees.merge_counts <= 1).all():
             return merges_for_count(self.n_segments, trees.leaf_counts, trees.merge_counts)
         counts, pixel_areas = [], iter(pixel_areas)
-        for areas in trees.piece_areas():
+        for areas, leaves in zip(trees.piece_areas(), trees.leaf_counts.tolist(), strict=True):
             size: Any = self.in_pixels(next(pixel_areas, None)).region_size
-            wanted = self.n_segments or max(round(min(int(areas.sum()) / size, int(areas.sum()))), 1)
-            # No count was named, so there is no need to spend it on specks.
-            least = max(trees.min_size, min(size, areas.max(initial=0))) if size else trees.min_size
-            counts.append(_count_with_specks(min(int(wanted), 2**40), areas, least))
+            wanted = self.n_segments or round(min(int(areas.sum()) / size, int(areas.sum())))
+            # Where no count was named, there is no need to keep it exact at the cost of spending it on specks.
+            counts.append(counts_with_specks(max(min(wanted, leaves), 1), areas, trees.min_size, not size)[-1])
         return np.clip(trees.leaf_counts - np.array(counts), 0, trees.merge_counts)
 
 
-def _count_with_specks(wanted: int, piece_areas: np.ndarray, min_size: float) -> int:
-    """The regions to leave so that the mask's specks, each a region of its own, do not use up the `wanted` ones."""
-    counted = piece_areas >= min_size
-    if np.count_nonzero(counted) > wanted:
-        counted &= piece_areas >= piece_areas.sum() / wanted
-    return wanted + int(np.count_nonzero(~counted)) if counted.any() else len(piece_areas)
+def counts_with_specks(most: int, piece_areas: np.ndarray, min_size: int, is_exact: bool = True) -> np.ndarray:
+    """For each count from 1 to `most`, the regions to leave under a mask. A larger count never leaves fewer.
+
+    Pieces under `min_size` or under a mean region's size are each a region on top of the count. With `is_exact`, the
+    second kind are counted like the others once the count has room for them all.
+    """
+    wanted, large = np.arange(1, most + 1), np.sort(piece_areas[piece_areas >= min_size])
+    counted = len(large) - np.searchsorted(large, piece_areas.sum() / wanted)
+    if is_exact:
+        counted[wanted >= len(large)] = len(large)
+    return np.maximum.accumulate(len(piece_areas) + np.where(counted > 0, wanted - counted, 0))
 
 
 class CutOptions(TypedDict, total=False):

@@ -9,7 +9,7 @@ import numpy as np
 from gpuseg.image import arrays
 from gpuseg.system.atomic import write_atomically
 from gpuseg.tree import exports, file
-from gpuseg.tree.cuts import Cut, Hierarchies, merges_for_count
+from gpuseg.tree.cuts import Cut, Hierarchies, counts_with_specks, merges_for_count
 from gpuseg.tree.markers import grow
 from gpuseg.tree.nodes import chain_ends
 
@@ -113,6 +113,12 @@ class Hierarchy:
         return int(
             cut.merges(Hierarchies(*counts, lambda: [self.altitudes], lambda: [self.piece_areas], self.min_size))[0]
         )
+
+    def n_segments_for(self, regions: Any) -> Any:
+        """The `n_segments` that leave so many regions in all. They are fewer where a mask's specks come on top."""
+        if self.n_leaves - len(self.merges) <= 1:
+            return regions
+        return np.searchsorted(counts_with_specks(self.n_leaves, self.piece_areas, self.min_size), regions) + 1
 
     def regions_after(self, applied: int) -> np.ndarray:
         """The table of `leaf_regions` after so many merges."""

@@ -5,6 +5,8 @@ merges with marked regions takes the marker with which it shares the longest bou
 forest of the leaves, with each pair weighted by the merge that joins it.
 """
 
+import itertools
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,7 +15,9 @@ import numpy as np
 from gpuseg.image import arrays
 from gpuseg.image.markers import checked_markers
 from gpuseg.tree.dendrogram import Dendrogram
-from gpuseg.tree.nodes import Tree, chain_ends
+from gpuseg.tree.nodes import Tree, chain_ends  #: The pixels along an axis that have a neighbour one such step away.
+
+_OVERLAPS = {-1: np.s_[1:], 0: np.s_[:], 1: np.s_[:-1]}
 
 
 def grow(tree: Tree, markers: Any) -> Any:
@@ -24,6 +28,7 @@ def grow(tree: Tree, markers: Any) -> Any:
     marked = marked[leaves.take(marked) > 0]
     if not marked.size:
         return origin.restore(np.zeros(leaves.shape, np.int32))
+    diagonals = tree.method == "hmnn"  # its regions may hang together by their corners
     owners, values = leaves.take(marked) - 1, markers[marked]
     marker_of_leaf = np.zeros(n_leaves, np.int32)
     np.maximum.at(marker_of_leaf, owners, values)
@@ -38,9 +43,9 @@ def grow(tree: Tree, markers: Any) -> Any:
     branches = np.append(n_leaves, branch_of_leaf).astype(np.int32).take(leaves)
 
     if (outvoted := owners[values != marker_of_leaf[owners]]).size:
-        pixels, shares = _nearest_within_leaves(leaves, np.isin(leaves, outvoted + 1), marked)
+        pixels, shares = _nearest_within_leaves(leaves, np.isin(leaves, outvoted + 1), marked, diagonals)
         np.put(branches, pixels, n_leaves + 1 + np.searchsorted(names, markers[shares]))
-    return origin.restore(_voted(labels, *_contacts(line, leaves, branches, n_leaves)).take(branches))
+    return origin.restore(_voted(labels, *_contacts(line, leaves, branches, n_leaves, diagonals)).take(branches))
 
 
 def _first_meetings(line: Dendrogram, is_marked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -56,22 +61,24 @@ def _first_meetings(line: Dendrogram, is_marked: np.ndarray) -> tuple[np.ndarray
     return rows, nearest
 
 
-def _neighbours(image: np.ndarray, related: np.ufunc) -> Iterator[np.ndarray]:
-    """For each axis, (2, pairs): the flat indices of the neighbouring pixels whose values are `related`."""
-    step = image.size
-    for axis, length in enumerate(image.shape):
-        step //= length
-        found, lines = np.zeros(image.shape, bool), np.moveaxis(image, axis, 0)
-        related(lines[:-1], lines[1:], out=np.moveaxis(found, axis, 0)[:-1])
-        yield np.flatnonzero(found) + np.array([[0], [step]])
+def _neighbours(image: np.ndarray, related: np.ufunc, diagonals: bool) -> Iterator[np.ndarray]:
+    """For each direction, (2, pairs): the flat indices of the neighbouring pixels whose values are `related`."""
+    strides = [math.prod(image.shape[axis + 1 :]) for axis in range(image.ndim)]
+    for steps in itertools.product((-1, 0, 1), repeat=image.ndim):
+        if steps > (0,) * image.ndim and (diagonals or np.count_nonzero(steps) == 1):
+            own, theirs = (tuple(_OVERLAPS[sign * step] for step in steps) for sign in (1, -1))
+            related(image[own], image[theirs], out=(found := np.zeros(image.shape, bool))[own])
+            yield np.flatnonzero(found) + np.array([[0], [np.dot(steps, strides)]])
 
 
-def _nearest_within_leaves(leaves: np.ndarray, contested: np.ndarray, marked: np.ndarray) -> tuple[np.ndarray, ...]:
+def _nearest_within_leaves(
+    leaves: np.ndarray, contested: np.ndarray, marked: np.ndarray, diagonals: bool
+) -> tuple[np.ndarray, ...]:
     """The `contested` pixels, and for each the marked pixel that is the fewest steps away within its leaf."""
     from scipy import sparse
 
     pixels = np.flatnonzero(contested)
-    same_leaf = np.hstack([pairs[:, contested.take(pairs[0])] for pairs in _neighbours(leaves, np.equal)])
+    same_leaf = np.hstack([pairs[:, contested.take(pairs[0])] for pairs in _neighbours(leaves, np.equal, diagonals)])
     seeds, source = np.searchsorted(pixels, marked[contested.take(marked)]), len(pixels)
     ends = np.hstack([np.searchsorted(pixels, same_leaf), [np.full(len(seeds), source), seeds]])
     links = sparse.csr_array((np.ones(ends.shape[1]), tuple(ends)), shape=(source + 1, source + 1))
@@ -81,9 +88,11 @@ def _nearest_within_leaves(leaves: np.ndarray, contested: np.ndarray, marked: np
     return pixels[is_reached], pixels[chain_ends(previous)[is_reached]]
 
 
-def _contacts(line: Dendrogram, leaves: np.ndarray, branches: np.ndarray, n_leaves: int) -> tuple[np.ndarray, ...]:
+def _contacts(
+    line: Dendrogram, leaves: np.ndarray, branches: np.ndarray, n_leaves: int, diagonals: bool
+) -> tuple[np.ndarray, ...]:
     """Each unmarked branch, a branch that it touches on the other side of its merge, and their boundary's length."""
-    pairs = np.hstack(list(_neighbours(branches, np.not_equal)))
+    pairs = np.hstack(list(_neighbours(branches, np.not_equal, diagonals)))
     pairs = pairs[:, (leaves.take(pairs) > 0).all(axis=0) & (branches.take(pairs) < n_leaves).any(axis=0)]
     rows, ends = line.joining_merges(*(leaves.take(pairs) - 1)), branches.take(pairs).astype(np.int64)
     keys = np.concatenate([(own << 32 | other)[own == rows] for own, other in (ends, ends[::-1])])

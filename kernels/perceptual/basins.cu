@@ -66,12 +66,11 @@ DEVICE u8 crispness(Batch batch, int pixel, Around near, u16 found) {
 
 // Of one image's unmasked pixels.
 struct PixelCounts {
-    int used, crisp, colourful, full;
+    int used, crisp;
 };
 
 template <int FIRST_FACE>
-DEVICE void find_crisp_in(Batch batch, Tile tile, const u16* levels, u16* found, u8* crisp, bool counts_all,
-                          PixelCounts* counts) {
+DEVICE void find_crisp_in(Batch batch, Tile tile, const u16* levels, u16* found, u8* crisp, PixelCounts* counts) {
     const int at_once = batch.bands >= 3 ? 3 : 0;
     if (at_once) {
         FOR_PIXELS(pixel, row, column, tile)
@@ -86,37 +85,24 @@ DEVICE void find_crisp_in(Batch batch, Tile tile, const u16* levels, u16* found,
             found[row * TILE_WIDTH + column] |=
                 compare_bands<FIRST_FACE, 1>(batch, level, pixel, around(tile, row, column));
     }
-    int used_and_crisp = 0, colourful_and_full = 0;  // a tile's counts fit 16 bits each
+    int used_and_crisp = 0;  // a tile's counts fit 16 bits each
     FOR_PIXELS(pixel, row, column, tile) {
         const u8 own = crispness<FIRST_FACE>(batch, pixel, around(tile, row, column), found[row * TILE_WIDTH + column]);
         crisp[pixel] = own;
         used_and_crisp += batch.valid[pixel] | lesser(own & FACES, 1) << 16;
     }
-    const int so_far = lesser(read_fresh(&counts->colourful), read_fresh(&counts->full));
-    if (batch.is_colour && (counts_all || so_far <= pixels_of(tile.image) / MOSTLY_GREY)) {
-        const u16 *green = plane_of(levels, batch, 1), *blue = plane_of(levels, batch, 2);
-        FOR_PIXELS(pixel, row, column, tile) {
-            const u16 r = levels[pixel], g = green[pixel], b = blue[pixel];
-            const u16 most = greater(greater(r, g), b), least = lesser(lesser(r, g), b);
-            colourful_and_full += (batch.valid[pixel] & (u16(most - least) > VISIBLE_STEP)) |
-                                  (batch.valid[pixel] & (least >= EMPTY_LEVEL)) << 16;
-        }
-    }
-    used_and_crisp = block_sum(used_and_crisp), colourful_and_full = block_sum(colourful_and_full);
+    used_and_crisp = block_sum(used_and_crisp);
     if (!is_first_thread()) return;
     add_among_threads(&counts->used, used_and_crisp & 0xffff), add_among_threads(&counts->crisp, used_and_crisp >> 16);
-    add_among_threads(&counts->colourful, colourful_and_full & 0xffff),
-        add_among_threads(&counts->full, colourful_and_full >> 16);
 }
 
-// Makes each pixel's `crisp` byte and each image's counts. Without `counts_all`, colours are counted only until
-// the image is known to be neither mostly grey nor of pure stains.
+// Makes each pixel's `crisp` byte and each image's counts.
 KERNEL(256)
-void find_crisp(Batch batch, const u16* levels, u8* crisp, int counts_all, PixelCounts* counts) {
+void find_crisp(Batch batch, const u16* levels, u8* crisp, PixelCounts* counts) {
     SHARED u16 found[TILE_HEIGHT * TILE_WIDTH];  // each thread reads only what it wrote
     FOR_TILES(tile, batch) {
-        if (tile.image.depth > 1) find_crisp_in<0>(batch, tile, levels, found, crisp, counts_all, counts + tile.index);
-        else find_crisp_in<1>(batch, tile, levels, found, crisp, counts_all, counts + tile.index);
+        if (tile.image.depth > 1) find_crisp_in<0>(batch, tile, levels, found, crisp, counts + tile.index);
+        else find_crisp_in<1>(batch, tile, levels, found, crisp, counts + tile.index);
     }
 }
 

@@ -35,6 +35,7 @@ def blends(one, other, steps=24):
 
 def subjects():
     images = [*blends(cells(12), GREY), *blends(cells(40), GREY), *blends(255 - cells(13), GREY[::-1])]
+    images += [np.dstack([grey // 2 + 120, grey // 2, grey // 4 + 160]) for grey in images[:24]]  # as if stained
     yield from (tree.subject for tree in gpuseg.hierarchy_batch(images))
 
 
@@ -45,6 +46,9 @@ def drawings():
         image[:rows] = noise(image[:rows].shape, 0)
         yield from trees([image])
     yield from trees([cases.outlined()])
+    mild = np.pad((np.indices((600, 600)) // 150).sum(axis=0) * 3 + 99, 9).astype(np.uint8)  # flat, but no sharp print
+    mild[:30, :30] = 255
+    yield from trees([mild])
 
 
 def scaling():

@@ -51,8 +51,12 @@ def retuned(name, without=()):
 CHANGES = {
     "photos": [*retuned("COLOUR_PHOTO", ["cut"]), *retuned("GREY_PHOTO", ["cut"]), (second_pass, "TOP_MERGES", 90)],
     "scenes": [*retuned("COLOUR_SCENE"), *retuned("BAND_SCENE"), *retuned("VOLUME_SCENE")],
-    "subjects": [(subjects, "MOST_UNEVENNESS", 0.04), (subjects, "PLAIN_WIDTH", 0.15), (subjects, "PLAIN_SHARE", 0.2)],
-    "drawings": [(subjects, "CRISP_SHARE", 0.9)],
+    "subjects": [
+        (subjects, "MOST_UNEVENNESS", 0.016),
+        (subjects, "BACKGROUND_SHARE", 0.45),
+        (subjects, "TISSUE_LEEWAY", 3),
+    ],
+    "drawings": [(subjects, "CRISP_SHARE", 1.01)],
     "scaling": [
         (scaling, name, 1.3 * getattr(scaling, name))
         for name in ("SIGNAL_STEPS", "SIGNAL_REACH", "LEAST_STEPS", "LEAST_GREY_STEPS", "CLEAR_STEPS")

@@ -74,7 +74,7 @@ def test_scaling_reports_each_size_and_job(monkeypatch, capsys):
 def test_the_fit_improves_a_poor_start():
     frames = [phantoms.sparse_frame(seed, 120) for seed in range(2)]
     sets = [fit.DataSet([(frame, metrics.Partitions.from_labels([cells])) for frame, cells in frames], fit.f1)]
-    poor = BAND_SCENE.changed(level=BAND_SCENE.cut.level * 150)
+    poor = BAND_SCENE.changed(cut_cost=BAND_SCENE.cut.cut_cost * 150)
     before, after = (fit.curves(each, sets)[0, len(fit.FACTORS) // 2] for each in (poor, fit.fit(poor, sets, 10)))
     assert after > before + 0.3
 

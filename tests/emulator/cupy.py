@@ -164,6 +164,9 @@ class ndarray:
     def __getitem__(self, index):
         if isinstance(index, ndarray):
             return _compute(np.take, index.shape, self.dtype, self, index)
+        if isinstance(index, tuple) and isinstance(index[0], ndarray):
+            shape = index[0].shape + self.shape[len(index) :]
+            return _compute(lambda values, *places: values[places], shape, self.dtype, self, *index)
         return self._view(self._values[index])
 
     def __setitem__(self, index, other):

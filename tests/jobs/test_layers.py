@@ -1,5 +1,7 @@
 """Inputs of several files or several time points: masks, bands, sidecars and series."""
 
+import csv
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,7 @@ from PIL import Image
 import gpuseg
 from gpuseg.io import read, read_labels, write_labels
 from gpuseg.jobs import cut_files, segment_files
-from tests.jobs.support import counts, make_photos, manifest, picture, results, write_scene
+from tests.jobs.support import counts, make_photos, manifest, picture, results, start, write_scene
 from tests.jobs.support import in_scratch_folder as in_scratch_folder
 
 PHOTOS, OUT = Path("photos"), Path("out")
@@ -157,3 +159,31 @@ def test_the_files_of_a_series_are_kept_whole_and_current():
     assert sorted(results(OUT)) == [
         f"cells.tif.{end}" for end in ("labels.tif", "t0000.preview.png", "t0001.preview.png")
     ]
+
+
+@pytest.mark.parametrize("gone", ["masks/a/cat.png", "masks/a"])
+def test_a_subfolder_never_takes_a_namesakes_mask(gone):
+    make_photos(PHOTOS, ["cat.bmp", "a/cat.png"])
+    write_mask("masks/cat.png", 3), write_mask("masks/a/cat.png", 5)
+    assert counts(segment_files(PHOTOS, OUT, mask="masks")) == (2, 0, 0)
+    shutil.move(gone, "elsewhere")
+    assert counts(segment_files(PHOTOS / "a", OUT, mask="masks")) == (0, 0, 1)
+    assert masked_columns("a/cat.png") == 5
+
+
+def test_no_file_name_starts_a_formula_where_cells_end_at_semicolons_or_tabs():
+    segment_files(make_photos(PHOTOS, ["a;=1+1;.png", "b; @SUM(1).png", "c;d.png"]), OUT)
+    for delimiter in ",;\t":
+        with open(OUT / "manifest.csv", newline="") as file:
+            assert not [
+                cell
+                for row in csv.reader(file, delimiter=delimiter)
+                for cell in row
+                if cell.strip()[:1] in tuple("=+-@")
+            ]
+    assert manifest(OUT)[2]["labels"] == "./c;d.png.labels.tif"
+
+
+def test_a_job_that_mixes_subjects_names_the_fewer():
+    write_scene(make_photos(PHOTOS, 3) / "map.tif", picture(0))
+    assert "map.tif; --subject photo treats all" in start("segment", PHOTOS, "-o", OUT).communicate()[0]

@@ -10,7 +10,7 @@ import skimage.data
 import gpuseg
 from gpuseg.image import limits
 from gpuseg.io import read, read_labels
-from gpuseg.jobs import cut_files, segment_files
+from gpuseg.jobs import cut_files, file_work, segment_files
 from gpuseg.jobs.segmenting import Segmenting
 from gpuseg.system import memory
 from tests.jobs.support import counts, make_photos, manifest, results, write_scene
@@ -26,7 +26,7 @@ def scene():
 
 
 def lack_memory(monkeypatch):
-    monkeypatch.setattr(memory, "free_host_memory", lambda: 10**6)
+    monkeypatch.setattr(file_work, "check_memory", lambda needed, _, name: memory.check_memory(needed, 10**6, name))
 
 
 def run_out_of_memory(monkeypatch):

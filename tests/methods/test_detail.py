@@ -20,7 +20,12 @@ from tests import cases, literal
 def test_a_photo_enlarged_four_times_has_about_as_many_regions(name, resampling):
     photo = Image.fromarray(getattr(samples, name)())
     enlarged = photo.resize((4 * photo.width, 4 * photo.height), resampling)
-    assert 0.5 <= gpuseg.segment(np.array(enlarged)).max() / gpuseg.segment(np.array(photo)).max() <= 2
+    assert (
+        0.5
+        <= gpuseg.segment(np.array(enlarged), subject="photo").max()
+        / gpuseg.segment(np.array(photo), subject="photo").max()
+        <= 2
+    )
 
 
 @pytest.mark.parametrize("method", cases.METHODS)

@@ -341,3 +341,33 @@ def test_a_tiled_hierarchy_loads_as_any_other_and_a_whole_one_is_cut_as_a_tiled_
     for count in (3, 40):
         labels = np.load(gpuseg.cut_tiled("whole.gpuseg", "cut.npy", n_segments=count).path)
         np.testing.assert_array_equal(labels, whole.cut(count))
+
+
+@pytest.mark.parametrize("name", ["image.tif", "image.npy"])
+def test_a_cut_never_replaces_the_image(name):
+    (np.save if name.endswith("npy") else tifffile.imwrite)(name, IMAGE)
+    gpuseg.segment_tiled(name, "labels.tif", hierarchy="tree.gpuseg")
+    with pytest.raises(ValueError, match="may be the image"):
+        gpuseg.cut_tiled("tree.gpuseg", name)
+    np.testing.assert_array_equal(gpuseg.io.read(name).pixels, IMAGE)
+    assert gpuseg.cut_tiled("tree.gpuseg", "labels.tif", n_segments=3).n_regions == 3
+
+
+def test_a_masked_nan_does_not_spoil_a_preview():
+    edges = np.where(IMAGE[..., 0] > 200, np.nan, IMAGE[..., 1] / 255)
+    options = {"colorspace": "edges", "mask": np.isfinite(edges)}
+    result = gpuseg.segment_tiled(edges, "labels.npy", tile_size=64, preview=True, **options)
+    np.testing.assert_array_equal(np.load(result.path), gpuseg.segment(edges, **options))
+    assert result.preview.shape == IMAGE.shape
+
+
+def test_short_memory_never_changes_the_labels(monkeypatch):
+    """Smaller tiles are exact too, so it is only an approximate join that must be refused."""
+    monkeypatch.setattr(merging, "JOINING_BYTES", 1e4)
+    monkeypatch.setattr(merging, "USUAL_REGIONS", {2: 0})
+    source, segmentation = gpuseg.io.open_image(cases.photo(200, 200), subject="scene"), Segmentation.taken_from({})
+    work = tiling.Workers(budget=Budget(limit=8 * 10**6))
+    with pytest.raises(MemoryError, match="would differ from other machines"):
+        tiling.build(source, segmentation, "scratch", work)
+    labels = tiling.build(source, segmentation, "other", work, exact=True).cut(segmentation.cut, work)
+    np.testing.assert_array_equal(labels, gpuseg.segment(source.read()))

@@ -13,9 +13,11 @@ from gpuseg.backends.constants.pixels import (
     with_opposites,
 )
 from gpuseg.backends.constants.values import RANGE_SCALE
+from gpuseg.backends.hues import Hues, hues_of
 from gpuseg.backends.operations import PixelCounts
 from gpuseg.backends.runtime.launcher import Buffer, Runtime, dtype_of
 from gpuseg.image import scaling
+from gpuseg.image.glimpse import pixels_at
 from gpuseg.image.raster import Raster
 from gpuseg.image.stack import unlike
 from gpuseg.system.caching import cached
@@ -36,7 +38,7 @@ class Batch(Layout):
     @cached
     def _crisp_and_counts(self) -> tuple[Buffer, Buffer]:
         crisp, counts = self.planes("u8"), self.runtime.filled("PixelCounts", self.count)
-        self.on_tiles("find_crisp", self.levels, crisp, self._given_scalings is not None, counts)
+        self.on_tiles("find_crisp", self.levels, crisp, counts)
         return crisp, counts
 
     @property
@@ -46,6 +48,19 @@ class Batch(Layout):
     @cached
     def pixel_counts(self) -> list[PixelCounts]:
         return list(map(PixelCounts._make, self.runtime.download(self._crisp_and_counts[1]).tolist()))
+
+    @cached
+    def hues(self) -> list[Hues]:
+        if not self._is_unscaled:  # these have had work on the host already, for their surveys
+            images = zip(self.rasters, self.shapes, self.scalings, strict=True)
+            return [hues_of(functools.partial(pixels_at, raster), shape, own.regions) for raster, shape, own in images]
+        sums = self.runtime.empty("HueSums", self.count)
+        self.runtime.launch("sum_hues", self.count, self.struct, self.levels, sums)
+        return list(map(Hues._make, self.runtime.download(sums).tolist()))
+
+    @cached
+    def _is_unscaled(self) -> bool:
+        return all(each is scaling.UNSCALED for each in self.scalings)
 
     @cached
     def scalings(self) -> Sequence[scaling.Scaling]:
@@ -76,8 +91,7 @@ class Batch(Layout):
 
     @cached
     def levels(self) -> Buffer:
-        is_unscaled = all(each is scaling.UNSCALED for each in self.scalings)
-        return self._read_levels(None if is_unscaled else [each.regions for each in self.scalings])
+        return self._read_levels(None if self._is_unscaled else [each.regions for each in self.scalings])
 
     @cached
     def grey_levels(self) -> Buffer:

@@ -8,8 +8,8 @@ FILL_REACH = scaling.FILL_REACH
 # Stretched levels to about 0..100, as (level - zero) * scale.
 RANGE_SCALE = (32768 - scaling.RANGE_LEVELS // 2, 100 / scaling.RANGE_LEVELS)
 
-MOSTLY_GREY = 32  # a picture is grey if at most one pixel in so many is visibly coloured, as by a scale bar
-EMPTY_LEVEL = 4 * 257  # a pixel is full if all its three colours reach this
+HUE_SIDE = 32  # the lines along each axis of the lattice on which an image's hues are judged
+
 
 LONE = 64  # the kernels' `crisp` byte for a lone pixel; a crisp one has lower bits
 LEAST_EDGE = 1 / 16  # a pixel whose boundary probability is above this lies in no flat shape

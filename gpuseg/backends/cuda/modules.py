@@ -16,6 +16,7 @@ DEFAULT_FILES = (
     *(
         "perceptual/cues.cu",
         "perceptual/basins.cu",
+        "perceptual/hues.cu",
         "perceptual/rounds.cu",
         "perceptual/fitted_pass.cu",
         "image/ingest.cu",

@@ -1,5 +1,6 @@
 """One image as (D, H, W) arrays, and its levels and colours."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -13,10 +14,12 @@ from gpuseg.backends.constants.pixels import (
     steps_of,
     with_opposites,
 )
-from gpuseg.backends.constants.values import EMPTY_LEVEL, RANGE_SCALE
+from gpuseg.backends.constants.values import RANGE_SCALE
+from gpuseg.backends.hues import Hues, hues_of
 from gpuseg.backends.operations import PixelCounts
 from gpuseg.backends.reference.maths import lab_of
 from gpuseg.image import validation
+from gpuseg.image.glimpse import pixels_at
 from gpuseg.image.levels import Levels
 from gpuseg.image.raster import Raster
 from gpuseg.image.scaling import Scaling, Survey
@@ -73,9 +76,11 @@ class Batch(Levels):
 
     @cached
     def pixel_counts(self) -> list[PixelCounts]:
-        colourful, full = np.ptp(self.levels, axis=0) > VISIBLE_STEP, self.levels.min(axis=0) >= EMPTY_LEVEL
-        kinds = True, self.likeness.crisp, colourful & self.is_colour, full & self.is_colour
-        return [PixelCounts(*(int(np.count_nonzero(self.valid & kind)) for kind in kinds))]
+        return [PixelCounts(int(self.valid.sum()), int((self.valid & self.likeness.crisp).sum()))]
+
+    @property
+    def hues(self) -> list[Hues]:
+        return [hues_of(functools.partial(pixels_at, self.raster), self.raster.shape[:-1], self.scaling.regions)]
 
     @property
     def surveys(self) -> list[Survey]:

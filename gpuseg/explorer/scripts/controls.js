@@ -41,7 +41,8 @@ function setCount(wanted) {
   $("count").value = count;
   $("slider").value = stops.findIndex((stop) => stop >= count);
   $("slider").ariaValueText = counted(count, "region");
-  for (const { line, parts } of calls) line.textContent = parts.join(Math.max(count - data.specks, 1));
+  const [, specks] = data.specks.findLast(([from]) => from <= count);
+  for (const { line, parts } of calls) line.textContent = parts.join(count - specks);
   redraw({ overlay: true });
 }
 

@@ -1,18 +1,22 @@
 """Everything that the default method decides about an image before it merges. Whole images and tiles share this."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from gpuseg.backends.hues import Hues
 from gpuseg.backends.operations import Batch, PixelCounts
+from gpuseg.image.glimpse import Glimpse, glimpse_of, pixels_at
 from gpuseg.image.raster import Raster, changed
 from gpuseg.image.scaling import Scaling, Survey, scaling_of
 from gpuseg.methods.perceptual import second_pass, subjects
 from gpuseg.methods.perceptual.detail import PhotoRule
 from gpuseg.methods.perceptual.subjects import Statistics
 from gpuseg.methods.perceptual.tuning import Tuning, tuning_for
+from gpuseg.system.caching import cached
 
 
 class Plan(NamedTuple):
@@ -29,10 +33,9 @@ class Plan(NamedTuple):
 
 def plan_for(raster: Raster, statistics: Statistics, tuning: Tuning | None = None) -> Plan:
     """Only the options of the described `raster` count, so one pixel of it will do. `tuning` is the caller's own."""
+    scaling = statistics.scaling  # first, since it refuses values that are not finite
     subject, colorspace, is_drawing = subjects.guess(raster, statistics)
-    if colorspace == raster.colorspace:
-        scaling = statistics.scaling
-    else:
+    if colorspace != raster.colorspace:
         scaling = scaling_of(changed(raster, colorspace=colorspace), statistics.survey)
     network, is_volume = None, len(statistics.shape) == 3
     if tuning is None:
@@ -69,6 +72,14 @@ class _InBatch:
     @property
     def counts(self) -> PixelCounts:
         return self._batch.pixel_counts[self._index]
+
+    @property
+    def hues(self) -> Hues:
+        return self._batch.hues[self._index]
+
+    @cached
+    def glimpse(self) -> Glimpse:
+        return glimpse_of(functools.partial(pixels_at, self._batch.rasters[self._index]), *self.shape)
 
     @property
     def survey(self) -> Survey:

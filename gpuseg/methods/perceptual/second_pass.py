@@ -16,9 +16,8 @@ from gpuseg.backends.constants.features import FeatureWeights
 from gpuseg.backends.constants.network import NETWORK_COLUMNS, TERM_NAMES
 from gpuseg.backends.operations import Batch, Forest, Operations, PerceptualGraph
 from gpuseg.image.raster import Raster
-from gpuseg.image.validation import pixel_count
+from gpuseg.image.validation import known_subject, pixel_count
 from gpuseg.methods.perceptual.detail import PhotoRule
-from gpuseg.methods.perceptual.subjects import known_subject
 
 FITTED_FILE = Path(__file__).with_name("network.toml")
 TOP_MERGES = 100  # starting from more gains nothing
@@ -58,7 +57,7 @@ def _feature_merges(raster: Raster) -> int:
 def bytes_needed(raster: Raster) -> int:
     """For a copy of the leaves' boundaries; with features also for the map, and for a graph with their sums."""
     if (features := raster.features) is None:
-        return 0 if known_subject(raster, raster.shape[:-1]) == "scene" else 7 * pixel_count(raster)
+        return 0 if known_subject(raster) == "scene" else 7 * pixel_count(raster)
     of_map = math.prod(features.shape) * features.dtype.itemsize
     per_region = 1000 + 96 * raster.shape[-1] + 10 * features.shape[-1]
     return 12 * pixel_count(raster) + of_map + per_region * _feature_merges(raster)
