@@ -27,7 +27,7 @@ from gpuseg.backends.reference.partition import Edges
 from gpuseg.backends.reference.restart import SecondPass, Start
 from gpuseg.image.validation import describe
 from gpuseg.methods.perceptual import second_pass
-from gpuseg.methods.perceptual.detail import TOP, PhotoRule
+from gpuseg.methods.perceptual.detail import TOP, PhotoRule, automatic_merges
 from gpuseg.methods.perceptual.tuning import COLOUR_PHOTO, GREY_PHOTO, Tuning
 
 # Colour pictures of tissue or fields are taken for photos too. This clearance keeps their cut fine.
@@ -181,13 +181,13 @@ def merits(view: View, forest: reference.Forest) -> np.ndarray:
 def fit_cut(views: Sequence[View], network: np.ndarray, rule: PhotoRule) -> PhotoRule:
     """The slope and the offset that do best, together with the offsets near it."""
     forests = [merge(view, network)[1] for view in views]
-    costs = np.concatenate([forest.altitudes()[0] + view.floor for view, forest in zip(views, forests, strict=True)])
-    counts, table = np.concatenate([forest.merge_counts for forest in forests]), list(map(merits, views, forests))
+    costs = [forest.altitudes()[0] + view.floor for view, forest in zip(views, forests, strict=True)]
+    table = list(map(merits, views, forests))
     typical, scores = np.mean([np.log2(forest.altitudes()[0][-TOP:]).mean() for forest in forests]), {}
     for slope in SLOPES:
         offsets = ((1 - slope) * typical + np.arange(-15, 16) / 10).round(1).tolist()
         rules = [dataclasses.replace(rule, slope=slope, offset=offset) for offset in offsets]
-        sums = [sum(map(np.take, table, each.merges(costs, counts))) for each in rules]
+        sums = [sum(row[automatic_merges(each, own)] for row, own in zip(table, costs, strict=True)) for each in rules]
         scores |= zip(rules, np.convolve(sums, np.ones(5), "same"), strict=True)
     return max(scores, key=scores.get)
 

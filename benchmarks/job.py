@@ -1,4 +1,4 @@
-"""What a job adds to segmenting: time per file, its scaling with threads, memory, and the command's start-up.
+"""A job's memory, and the command's start-up. benchmarks/data_sets.py measures its rate.
 
 python -m benchmarks.job [FOLDER_OF_JPEGS] [--backend cpu]
 """
@@ -11,21 +11,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import deque
 from collections.abc import Callable
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import psutil
-from PIL import Image
 
-import gpuseg
-from gpuseg.benchmark.measures import jpeg_folder, run_job
+from gpuseg.benchmark.measures import jpeg_folder
 from gpuseg.benchmark.photos import load_photos
-from gpuseg.io import read
-from gpuseg.jobs.products import Place, Product
-from gpuseg.jobs.segmenting import Segmenting
 from gpuseg.system.threads import thread_count
 
 
@@ -41,47 +34,6 @@ def timed(work: Callable[[], object]) -> tuple[float, float]:
     clock, processor = time.perf_counter(), sum(os.times()[:4])
     work()
     return time.perf_counter() - clock, sum(os.times()[:4]) - processor
-
-
-def compare_rates(scratch: Path, photos: list[Path], backend: str, count: int, repeats: int = 3) -> None:
-    folder = collection(scratch / "rate", photos, count)
-    images = [read(path) for path in sorted(folder.iterdir())]
-    gpuseg.segment(images[0], backend=backend)
-    in_memory, from_files = [], []
-    for _ in range(repeats):  # in turns, so that both meet the same load on the machine
-        in_memory.append(timed(lambda: deque(gpuseg.segment_stream(images, backend=backend), maxlen=0)))
-        from_files.append(timed(lambda: run_job(folder, backend=backend)))
-    for name, runs in (("in memory", in_memory), ("JPEG to label file", from_files)):
-        clock, processor = min(runs)
-        print(f"{name:<22}{count / clock:7.1f} images a second, {1e3 * processor / count:5.2f} ms of CPU each")
-    clock, processor = (a / b for a, b in zip(min(in_memory), min(from_files), strict=True))
-    print(f"{'share of that rate':<22}{clock:7.0%} by the clock, {processor:.0%} by CPU time")
-
-
-def files_alone(scratch: Path, photos: list[Path], backend: str, count: int, repeats: int = 3) -> None:
-    """The rate of reading, writing and the ledger when segmenting costs nothing, which bounds a job on a GPU."""
-
-    def report(name: str, photos: list[Path], threads: int) -> None:
-        folder = collection(Path(tempfile.mkdtemp(dir=scratch)) / "in", photos, count)
-        of_each_shape = {image.shape: image for image in map(read, photos[:count])}
-        ready = {shape: gpuseg.segment(image, backend=backend) for shape, image in of_each_shape.items()}
-
-        def compute(recipe: Segmenting, loaded: list, engine: object) -> list[Product]:
-            labels = (ready[image.shape] for *_, image in loaded)
-            return [Product(each, int(each.max()), "", Place(), None, None) for each in labels]
-
-        with (
-            mock.patch.object(Segmenting, "compute", compute),
-            mock.patch.dict(os.environ, GPUSEG_THREADS=str(threads)),
-        ):
-            clock, processor = min(timed(lambda: run_job(folder, backend=backend)) for _ in range(repeats))
-        print(f"{name:<22}{count / clock:7.1f} images a second, {1e3 * processor / count:5.2f} ms of CPU each")
-
-    for threads in sorted({min(2**power, thread_count()) for power in range(8)}):
-        report(f"files alone, {threads} thr.", photos, threads)
-    # With next to no pixels, what is left is the interpreter's share, which threads cannot divide, and the system's.
-    Image.new("RGB", (8, 8)).save(tiny := scratch / "tiny.jpg")
-    report("the same, 8 × 8", [tiny], thread_count())
 
 
 def command(source: Path, scratch: Path, backend: str) -> list[str | Path]:
@@ -121,7 +73,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("photos", nargs="?", type=Path, help="by default, scikit-image's sample photos")
     parser.add_argument("--backend", default="cpu")
-    parser.add_argument("--rate-files", type=int, default=300)
     parser.add_argument("--memory-files", type=int, nargs="*", default=[100, 1_000])
     parser.add_argument("--cubes", type=int, nargs="*", default=[1, 30])
     arguments = parser.parse_args()
@@ -130,8 +81,6 @@ def main() -> None:
         scratch = Path(name)
         photos = sorted(arguments.photos.glob("*.jpg")) if arguments.photos else None
         photos = photos or sorted(jpeg_folder(scratch / "samples", load_photos(None, 5), 5).iterdir())
-        compare_rates(scratch, photos, arguments.backend, arguments.rate_files)
-        files_alone(scratch, photos, arguments.backend, arguments.rate_files)
         one_photo(scratch, photos[0], arguments.backend)
         for count in arguments.memory_files:
             peak_memory(scratch, photos, arguments.backend, count, "photos")

@@ -1,17 +1,18 @@
 """Opening a saved hierarchy."""
 
 import os
+from typing import BinaryIO
 
 from gpuseg.tree import file
 from gpuseg.tree.hierarchy import Hierarchy
 
 
-def load(path: str | os.PathLike[str]) -> Hierarchy:
+def load(path: str | os.PathLike[str] | bytes | BinaryIO) -> Hierarchy:
     """Reads a hierarchy that `Hierarchy.save` or a job wrote, whole or in tiles, in this or any earlier release.
 
     Parameters
     ----------
-    path : path-like
+    path : path-like, bytes or file object
 
     Returns
     -------
@@ -27,8 +28,9 @@ def load(path: str | os.PathLike[str]) -> Hierarchy:
     --------
     >>> gpuseg.load("cat.jpg.gpuseg").cut(n_segments=10)  # doctest: +SKIP
     """
-    if not file.is_tiled(path):
-        return Hierarchy(**file.read(path))
+    saved = path if isinstance(path, str | os.PathLike) else path.read() if hasattr(path, "read") else bytes(path)
+    if not file.is_tiled(saved):
+        return Hierarchy(**file.read(saved))
     from gpuseg.tiling.saved import HierarchyInTiles
 
-    return HierarchyInTiles(path)
+    return HierarchyInTiles(saved)

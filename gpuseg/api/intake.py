@@ -43,7 +43,7 @@ def run(task: Task, images: Any, *, backend: str | None = None, **options: Any) 
             try:
                 raster = _described(image, chosen, task, **settings, **own)
                 yield task.prepare(_own_copy(raster) if may_be_refilled else raster)
-            except BAD_IMAGE as error:
+            except Exception as error:  # a lazy image is decoded here, and its library may raise anything
                 yield error
 
     return ((result, origins.popleft()) for result in Runner(chosen, task, Budget()).results(described()))
@@ -103,7 +103,8 @@ def raising(results: Iterable[tuple[Any, arrays.Origin]]) -> Iterator[tuple[Any,
 
 
 def _numbered(error: Exception, index: int) -> Exception:
-    return type(error)(f"image {index}: {error}")
+    kind = next((each for each in (*BAD_IMAGE, OSError) if isinstance(error, each)), ValueError)
+    return kind(f"image {index}: {error}")
 
 
 def _run_described_once(task: Task, images: Any, *, backend: str | None = None, **options: Any) -> Any:

@@ -14,6 +14,7 @@ from gpuseg.backends.operations import Batch, Operations, Partition
 from gpuseg.batching.execution import Task
 from gpuseg.image import arrays, validation
 from gpuseg.image.raster import ImageOptions, Raster
+from gpuseg.image.runs import Runs
 from gpuseg.image.windows import Window, covering
 
 _WINDOW_SIDES = {2: 1024, 3: 128}  # by the number of dimensions
@@ -147,12 +148,10 @@ def measure_window(
 
 def renumbered(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The labels that occur, and the image with them as 1..n. It sorts runs, which are far fewer than pixels."""
-    flat = labels.ravel()
-    starts = np.append(0, np.flatnonzero(flat[1:] != flat[:-1]) + 1)
-    values = flat[starts]
+    values, lengths, _ = Runs.of(labels)
     names = np.unique(values[values != 0])
     numbers = np.where(values != 0, np.searchsorted(names, values) + 1, 0).astype(np.int32)
-    return names, np.repeat(numbers, np.diff(starts, append=flat.size)).reshape(labels.shape)
+    return names, Runs(numbers, lengths, labels.shape).labels()
 
 
 def _pairs_across_far_sides(labels: np.ndarray, core: Window) -> np.ndarray:

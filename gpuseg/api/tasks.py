@@ -10,9 +10,10 @@ from gpuseg import methods
 from gpuseg.api import tables
 from gpuseg.backends.operations import Batch, Operations
 from gpuseg.batching.execution import Task
-from gpuseg.image import validation
+from gpuseg.image import arrays, validation
 from gpuseg.image.options import options_of, whole_number
 from gpuseg.image.raster import Raster
+from gpuseg.image.runs import Runs
 from gpuseg.methods import selection
 from gpuseg.methods.method import Builder
 from gpuseg.system.caching import cached
@@ -50,13 +51,13 @@ class Segmentation:
         """Gives label images alone."""
         return self._task_of(_Built.labels)
 
-    def task(self, *, labels: bool = False, tree: bool = False, table: bool = False) -> Task:
-        """Gives a `Result` with the parts that are named."""
+    def task(self, *, labels: bool = False, tree: bool = False, table: bool = False, as_runs: bool = False) -> Task:
+        """Gives a `Result` with the parts that are named. With `as_runs`, its labels are `Runs`."""
 
         def results(built: _Built) -> list[Result]:
             nothing = [None] * len(built.batch.rasters)
             parts = (
-                built.labels() if labels else nothing,
+                (built.runs() if as_runs else built.labels()) if labels else nothing,
                 built.trees() if tree else nothing,
                 built.tables() if table else nothing,
             )
@@ -99,6 +100,11 @@ class _Built:
 
     def labels(self) -> Sequence[Any]:
         return self._grown if self._has_markers else self.forest.paint(self._applied)
+
+    def runs(self) -> list[Runs]:
+        if self._has_markers:
+            return [Runs.of(arrays.to_numpy(labels)) for labels in self._grown]
+        return self.forest.runs(self._applied)
 
     def tables(self) -> list[tables.RegionTable]:
         if self._has_markers:

@@ -19,8 +19,8 @@ class Hues(NamedTuple):
     coloured: int
     # The rest leave out flat pixels, so that fill counts for nothing.
     varied: int
-    #: Those whose green is visibly above their red or their blue, which is never so under haematoxylin and eosin.
-    greenish: int
+    #: Those with less green than red and than blue, as haematoxylin and eosin leave them.
+    purple: int
     light_squared: int
     chroma_squared: int
     light_by_red: int
@@ -35,6 +35,6 @@ def hues_of(gather: Gather, shape: tuple[int, ...], mapping: Mapping) -> Hues:
         levels = np.rint(((seen.values[:, seen.are_shown].T - mapping.centre) * mapping.gain).clip(0, 65535))
     red, green, blue = levels[seen.steps[seen.are_shown] > 0].T.astype(np.int64)
     light, a, b = red + green + blue, red - green, blue - green
-    terms = np.minimum(a, b) < -VISIBLE_STEP, light * light, a * a + b * b, light * a, light * b
+    terms = np.minimum(a, b) > 0, light * light, a * a + b * b, light * a, light * b
     coloured = np.count_nonzero(np.ptp(levels, axis=1) > VISIBLE_STEP)
     return Hues(len(levels), int(coloured), len(light), *(int(term.sum()) for term in terms))

@@ -19,6 +19,7 @@ from gpuseg.backends.launching import Launching
 from gpuseg.backends.measures import Measures
 from gpuseg.backends.seams import Advance, Core, Pieces, Stopped
 from gpuseg.image.raster import Raster
+from gpuseg.image.runs import Runs
 from gpuseg.image.scaling import Scaling, Survey
 from gpuseg.system.budget import Budget
 
@@ -90,6 +91,9 @@ class Forest(Protocol):
         """Numbered as in SciPy."""
 
     def paint(self, applied: np.ndarray) -> list[Any]: ...
+
+    def runs(self, applied: np.ndarray) -> list[Runs]:
+        """The labels that `paint` gives, as runs on the host."""
 
     def region_areas(self, applied: np.ndarray) -> list[np.ndarray]:
         """The pixels in each region of the cut, in the order of its labels."""

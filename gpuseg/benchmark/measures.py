@@ -1,10 +1,12 @@
 """Checking a backend, and timing it through each way of calling it."""
 
 import functools
+import importlib.util
 import io
 import itertools
 import math
 import sys
+import tarfile
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -23,6 +25,7 @@ from gpuseg.startup import proof
 ROW_SECONDS = 8.0  # about how long each measure is repeated
 BATCH_PIXELS, LARGE_PIXELS = 2**26, 24e6  # the most; a slow backend gets as many as it can do in the time
 MOST_FILES = 20_000
+MOST_IN_SHARDS = 60_000
 
 
 class Row(NamedTuple):
@@ -89,6 +92,12 @@ def rows(backend: Backend, photos: Sequence[np.ndarray], method: str) -> Iterato
     with tempfile.TemporaryDirectory() as scratch:
         folder = jpeg_folder(Path(scratch) / "photos", photos, files)
         yield row(f"a job of {files:,} JPEG files", files, pixels, _shortest(lambda: run_job(folder, **options)))
+        # On a GPU this is long enough for the workers' start to matter little.
+        count = max(int(min(MOST_IN_SHARDS, 2 * ROW_SECONDS / together * count)), 2)
+        shards = tar_shards(Path(scratch) / "shards", list(jpegs(photos, len(photos))), count, max(count // 64, 100))
+        options["format"] = "parquet" if importlib.util.find_spec("pyarrow") else "tar"
+        seconds = _shortest(lambda: run_job(shards, **options), 0)
+        yield row(f"{count:,} in shards, to {options['format']}", count, pixels, seconds)
 
 
 def jpegs(photos: Sequence[np.ndarray], count: int) -> Iterator[bytes]:
@@ -104,6 +113,17 @@ def jpeg_folder(folder: Path, photos: Sequence[np.ndarray], count: int) -> Path:
     folder.mkdir()
     for number, contents in enumerate(jpegs(photos, count)):
         (folder / f"{number:07}.jpg").write_bytes(contents)
+    return folder
+
+
+def tar_shards(folder: Path, jpegs: Sequence[bytes], count: int, per_shard: int) -> Path:
+    """WebDataset shards of `count` photos in all."""
+    folder.mkdir()
+    for first in range(0, count, per_shard):
+        with tarfile.open(folder / f"{first:07}.tar", "w") as shard:
+            for number in range(first, min(first + per_shard, count)):
+                (entry := tarfile.TarInfo(f"{number:07}.jpg")).size = len(data := jpegs[number % len(jpegs)])
+                shard.addfile(entry, io.BytesIO(data))
     return folder
 
 

@@ -5,14 +5,13 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 from inspect import Parameter, Signature, signature
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 from gpuseg.image.options import Option, options_of
 from gpuseg.image.raster import LAYERS, Raster
-from gpuseg.io.names import LABELS
+from gpuseg.io.names import LABELS, PACKED
 from gpuseg.io.part import Part
 from gpuseg.methods import BY_NAME
 from gpuseg.tree.cuts import Cut
@@ -44,6 +43,8 @@ def _switch(flag: str, help: str) -> Any:
 
 
 Method = Annotated[Literal[*BY_NAME], typer.Option(help="The segmentation method.")]  # type: ignore[valid-type]
+_FORMAT = typer.Option(help="The format of the labels. parquet and tar pack many images into a file.")
+Format = Annotated[Literal[*LABELS, *PACKED], _FORMAT]  # type: ignore[valid-type]
 Backend = Annotated[
     Literal["auto", "cuda", "cpu", "numpy"] | None,
     typer.Option(help="Where to compute. By default GPUSEG_BACKEND, or else the fastest that works."),
@@ -51,11 +52,11 @@ Backend = Annotated[
 MinSize = Annotated[
     int | None, typer.Option(min=1, help="Leave no region of fewer pixels.", rich_help_panel=LEVEL_PANEL)
 ]
-OutputFolder = Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER", help="Where the results go.")]
+OutputFolder = Annotated[str, typer.Option("--output", "-o", metavar="FOLDER", help="Where the results go.")]
 SaveHierarchy = Annotated[bool, _switch("--save-hierarchy", "Each hierarchy, for gpuseg cut.")]
 
 _NAMES = [name for panels in _OPTIONS.values() for options in panels.values() for name in options]
-_NAMES += ["overwrite", "min_size", "tile_size", "stack", "polygons", "simplify"]
+_NAMES += ["overwrite", "min_size", "tile_size", "stack", "polygons", "simplify", "root", "member", "part", "format"]
 _ARGUMENT = re.compile(rf"""(?<![\w/=\[])({"|".join(_NAMES)})=(["']?)(-?\w*)\2(?![^\[]*\]|[\w-]*[/.]\w)""")
 _BARE_ARGUMENT = re.compile(rf"(?<!\S)({'|'.join(name for name in _NAMES if '_' in name)})(?= )")
 
@@ -84,7 +85,7 @@ def with_options(argument: str, holder: type, without: Sequence[str] = ()) -> Ca
 
 def _outputs(
     *,
-    format: Annotated[Literal[*LABELS], typer.Option(help="The format of the label files.")] = "tif",  # type: ignore[valid-type]
+    format: Format = "tif",
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace results made with other settings or from other files.")
     ] = False,

@@ -1,14 +1,15 @@
 """Showing a job's progress: a bar on a terminal, plain lines in a log."""
 
+import os
 import sys
 from collections.abc import Callable
 from datetime import timedelta
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
 
 from gpuseg.cli.common import complain, one_line
+from gpuseg.io.names import MANIFEST
 
 if TYPE_CHECKING:
     from gpuseg.jobs import Outcome, Summary
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 LOG_SECONDS = 10.0
 
 
-def run_job(job: Callable[..., "Summary"], output: Path) -> None:
+def run_job(job: Callable[..., "Summary"], output: str, manifest: str = MANIFEST, is_upright: bool = True) -> None:
     """Run `job(progress=...)`, sum it up, and exit with status 1 if any file failed."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn
@@ -31,7 +32,8 @@ def run_job(job: Callable[..., "Summary"], output: Path) -> None:
         if outcome and outcome.error:
             complain(f"{outcome.source}: {outcome.error}")
         if console.is_interactive:
-            _, finished, total = summary.tiles or ("", summary.done + summary.skipped + summary.failed, summary.total)
+            images = summary.done + summary.skipped + summary.failed, summary.total
+            finished, total = summary.tiles[1:] if summary.tiles else summary.shards or images
             bar.update(row, total=total, completed=finished, description=_status(summary))
         elif summary.seconds >= logged + LOG_SECONDS:
             logged = summary.seconds
@@ -41,13 +43,13 @@ def run_job(job: Callable[..., "Summary"], output: Path) -> None:
         if console.is_interactive:
             bar.start()
         summary = job(progress=show)
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, SystemExit) as signal:
         complain("interrupted; the same command finishes the rest")
-        raise typer.Exit(130) from None
+        raise typer.Exit(getattr(signal, "code", 130)) from None
     finally:
         if console.is_interactive:
             bar.stop()
-    print("\n".join(map(one_line, _closing_lines(summary, output))))
+    print("\n".join(map(one_line, _closing_lines(summary, os.path.join(output, manifest), is_upright))))
     if summary.failed:
         raise typer.Exit(1)
 
@@ -57,6 +59,9 @@ def _status(summary: "Summary") -> str:
     text = f"{handled + summary.skipped:,}/{summary.total:,} images"
     if summary.tiles:
         return "{}, {}: {:,}/{:,} tiles".format(text, *summary.tiles)
+    if summary.shards:
+        pace = f", {handled / summary.seconds:,.1f} a second" if summary.seconds else ""
+        return "{:,}/{:,} shards, ".format(*summary.shards) + f"{handled + summary.skipped:,} images{pace}"
     if not (handled and summary.seconds):
         return text
     rate = handled / summary.seconds
@@ -64,7 +69,7 @@ def _status(summary: "Summary") -> str:
     return f"{text}, {rate:,.1f} a second, {left} left"
 
 
-def _closing_lines(summary: "Summary", output: Path) -> list[str]:
+def _closing_lines(summary: "Summary", manifest: str, is_upright: bool) -> list[str]:
     lines = []
     if summary.done:
         seconds, megapixels = max(summary.seconds, 1e-6), summary.pixels / 1e6
@@ -80,6 +85,9 @@ def _closing_lines(summary: "Summary", output: Path) -> list[str]:
         (usual, _), (rare, count), *_ = summary.subjects.most_common()
         named = ", ".join(summary.examples[rare]) + " and others" * (count > len(summary.examples[rare]))
         lines.append(f"taken as {rare}: {named}; --subject {usual.split()[0]} treats all the images alike")
+    if summary.turned and is_upright:
+        advice = "Pillow's Image.open does not turn them, and --orientation stored matches it"
+        lines.append(f"{_counted(summary.turned, 'photo')} turned upright, by EXIF data; {advice}")
     if summary.tiled:
         lines.append(f"{_counted(summary.tiled, 'image')} done in tiles")
     if summary.removed:
@@ -91,7 +99,7 @@ def _closing_lines(summary: "Summary", output: Path) -> list[str]:
         lines.append(f"{_counted(summary.passed_over.total(), 'other file')} passed over ({kinds})")
     if summary.failed:
         lines.append(f"{_counted(summary.failed, 'input')} failed")
-    return [*lines, f"The results are listed in {output / 'manifest.csv'}"]
+    return [*lines, f"The results are listed in {manifest}"]
 
 
 def _counted(count: int, noun: str) -> str:

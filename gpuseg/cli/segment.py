@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -16,13 +15,18 @@ from gpuseg.image.raster import Raster
 from gpuseg.tree.cuts import Cut
 
 
+def _spread(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help, rich_help_panel="Spreading the work")
+
+
 @common.with_options("reading", Raster)
 @common.with_options("level", Cut)
 @common.with_outputs
 def segment(
     output: common.OutputFolder,
     inputs: Annotated[
-        list[Path] | None, typer.Argument(metavar="INPUT", help="Image files, and folders to search.")
+        list[str] | None,
+        typer.Argument(metavar="INPUT", help="Image files, shards, folders to search, and URLs of shards."),
     ] = None,
     files_from: Annotated[
         str | None, typer.Option(metavar="LIST", help="A text file of more inputs, or - for standard input.")
@@ -43,9 +47,17 @@ def segment(
         int | None,
         typer.Option(metavar="PIXELS", help="Work in tiles of this side. By default, only if memory is short."),
     ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+    member: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="The ending or column of a shard's images.", rich_help_panel=common.READING_PANEL
+        ),
     ] = None,
+    root: Annotated[str | None, _spread("FOLDER", "Where the outputs' names start.")] = None,
+    part: Annotated[str | None, _spread("I/N", "Do only this part, from 0. auto asks torchrun or SLURM.")] = None,
+    workers: Annotated[int | None, _spread("N", "Worker processes. By default, one for each core.")] = None,
+    device: Annotated[str | None, _spread("0,1", "The GPUs to use. By default, all.")] = None,
+    scheduler: Annotated[str | None, _spread("ADDRESS", "Run on this Dask scheduler's workers.")] = None,
     *,
     outputs: dict[str, Any],
     level: dict[str, Any],
@@ -53,10 +65,12 @@ def segment(
 ) -> None:
     """Segment images into label files. Run it again to finish an interrupted job."""
     from gpuseg.jobs import segment_files
+    from gpuseg.jobs.manifest import name_for
+    from gpuseg.jobs.shares import Share
 
     if not inputs and files_from is None:
         raise ValueError("name the images: files, folders or --files-from LIST")
-    if len(inputs or ()) == 1 and inputs and (inputs[0].suffix.lower() == ".txt" or inputs[0].name == "-"):
+    if len(inputs or ()) == 1 and inputs and (inputs[0].lower().endswith(".txt") or inputs[0] == "-"):
         raise ValueError(f"give a list of paths as --files-from {inputs[0]}")
     with _connected(scheduler) if scheduler else nullcontext() as client:
         job = partial(
@@ -70,12 +84,23 @@ def segment(
             save_hierarchy=save_hierarchy,
             stack=stack,
             tile_size=tile_size,
+            member=member,
+            root=root,
+            part=part,
+            workers=workers,
+            device=None if device is None else _numbers(device),
             client=client,
             **outputs,
             **level,
             **reading,
         )
-        run_job(job, output)
+        run_job(job, output, name_for(Share.of(part)), is_upright=reading.get("orientation") != "stored")
+
+
+def _numbers(text: str) -> list[int]:
+    if not all(each.strip().isdecimal() for each in text.split(",")):
+        raise ValueError(f"--device takes the GPUs' numbers, such as 0,1, not {text!r}")
+    return list(map(int, text.split(",")))
 
 
 @contextmanager

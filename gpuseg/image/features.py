@@ -30,10 +30,11 @@ def _with_channels_last(features: Any, shape: tuple[int, ...], image_has_them_fi
     fits_last, fits_first = _fits(found[:-1], shape), found[0] > 1 and _fits(found, shape)
     if image_has_them_first and fits_first and not fits_last:
         return channels_last(features, 0)
-    if _stretch(found[:-1], shape) > 16 or (fits_first and (image_has_them_first or not fits_last)):
+    is_in_doubt = fits_first and (image_has_them_first or (not fits_last and min(found[-2:]) >= 8))
+    if is_in_doubt or _stretch(found[:-1], shape) > 16:
         raise ValueError(
             f"features of the shape {found} could have their channels first, or are no map of an image of {shape}; "
-            "move the channels of both to the last axis, or reshape the tokens to their rows and columns"
+            "move its and the image's channels to the last axis, or reshape the tokens to their rows and columns"
         )
     return features
 

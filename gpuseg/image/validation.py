@@ -15,12 +15,21 @@ from gpuseg.image.features import checked_features
 from gpuseg.image.markers import checked_markers
 from gpuseg.image.raster import LAYERS, SETTINGS, Raster, changed, given
 
+_PLAIN_PHOTO: Raster = Raster(None, colorspace="rgb", channel_axis=-1, spacing=(1.0, 1.0))
+
+
+def _is_plain_photo(image: Any) -> bool:
+    is_rgb = type(image) is np.ndarray and image.dtype.char == "B" and image.ndim == 3 and image.shape[2] == 3
+    return is_rgb and 0 < image.size <= 3 * limits.MAX_PIXELS
+
 
 def describe(image: Any, *, on_device: bool = False, **options: Any) -> Raster:
     """The image with its channels last, any alpha folded into its mask, and colour space and spacing filled in.
 
     Its arrays are NumPy's, or with `on_device` CuPy's for an image that is on a GPU.
     """
+    if not options and _is_plain_photo(image):  # by far the commonest case, for which the rest would cost 20 µs
+        return changed(_PLAIN_PHOTO, pixels=image)
     if isinstance(image, str | os.PathLike):
         raise TypeError("the image must be an array, not a path; read the file with gpuseg.io.read(path)")
     if getattr(image, "mode", None) in ("P", "PA", "CMYK", "HSV", "YCbCr", "LAB", "RGBa", "La"):

@@ -2,7 +2,8 @@
 
 from gpuseg.io.formats import IMAGE_SUFFIXES
 from gpuseg.io.labels import read_labels, write_labels
+from gpuseg.io.packed import read_packed
 from gpuseg.io.reading import open_image, read
 from gpuseg.io.source import Source
 
-__all__ = ["IMAGE_SUFFIXES", "Source", "open_image", "read", "read_labels", "write_labels"]
+__all__ = ["IMAGE_SUFFIXES", "Source", "open_image", "read", "read_labels", "read_packed", "write_labels"]

@@ -30,7 +30,7 @@ def decoding(name: object) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, OSError) and error.errno == errno.ENOMEM:
             raise MemoryError(f"{name}: out of memory while reading it") from error
-        if isinstance(error, UnreadableFile) or (isinstance(error, OSError) and error.filename):
+        if isinstance(error, UnreadableFile | ImportError) or (isinstance(error, OSError) and error.filename):
             raise
         if isinstance(error, Refused):
             raise UnreadableFile(f"{name}: {error}") from error

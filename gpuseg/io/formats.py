@@ -3,6 +3,7 @@
 import os
 import re
 
+from gpuseg.io.contents import Contents, bytes_in
 from gpuseg.io.errors import Refused
 
 #: The endings by which the images in a folder are known, in lower case. A `.zarr` image is itself a folder.
@@ -31,14 +32,8 @@ HEAD_BYTES = 1024  # that tell a format
 _AFTER_THE_NAME, _AFTER_THE_STEM = (".aux.xml", ".aux", ".msk", ".ovr"), (".wld", ".aux", ".tab", ".rpb", "_rpc.txt")
 
 
-def bytes_in(path: str, size: int = -1) -> bytes:
-    """The whole file, or its first `size` bytes. A buffer would only add system calls, at which threads change over."""
-    with open(path, "rb", buffering=0) as file:
-        return file.read(size)
-
-
-def identify(path: str) -> str:
-    if os.path.isdir(path) and {"zarr.json", ".zgroup", ".zarray"} & set(os.listdir(path)):
+def identify(path: Contents) -> str:
+    if isinstance(path, str) and os.path.isdir(path) and {"zarr.json", ".zgroup", ".zarray"} & set(os.listdir(path)):
         return "Zarr"
     if not (head := bytes_in(path, HEAD_BYTES)):
         raise Refused("the file is empty")
@@ -54,8 +49,10 @@ def may_be_a_sidecar(name: str) -> bool:
     return name.lower().endswith(("w", *_AFTER_THE_NAME, *_AFTER_THE_STEM))
 
 
-def sidecars(path: str) -> list[str]:
+def sidecars(path: Contents) -> list[str]:
     """The files beside an image in which GDAL looks for its place on the map, its mask or its overviews."""
+    if isinstance(path, bytes):
+        return []
     stem, ending = os.path.splitext(path)
     world_files = (ending[:2] + ending[-1:] + "w", ending + "w")
     places = [(path, _AFTER_THE_NAME), (stem, (*world_files, *_AFTER_THE_STEM))]

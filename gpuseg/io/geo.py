@@ -12,16 +12,17 @@ from rasterio.enums import ColorInterp, MaskFlags
 from gpuseg.image.placement import Georeference
 from gpuseg.image.windows import Window, extent
 from gpuseg.io.axes import check_fixed_axes
+from gpuseg.io.contents import Contents
 from gpuseg.io.errors import Refused
-from gpuseg.io.local_gdal import dataset_at, local_files
+from gpuseg.io.local_gdal import checked_bytes, dataset_at, local_files
 from gpuseg.io.part import checked_choice
 from gpuseg.io.stored import Block, Colour, Request, Stored
 
 _RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 
 
-def open_geo(path: str, kind: str, request: Request, page: int = 0) -> Stored:
-    files = local_files(path)
+def open_geo(path: Contents, kind: str, request: Request, page: int = 0) -> Stored:
+    files = local_files(path) if isinstance(path, str) else [checked_bytes(path)]
     checked_choice("series", request.series, 1)
     with dataset_at(path, kind, page) as full:
         if any("complex" in name for name in full.dtypes):

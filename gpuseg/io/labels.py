@@ -13,6 +13,7 @@ import numpy as np
 from gpuseg.image.arrays import to_numpy
 from gpuseg.image.placement import Georeference, Spacing
 from gpuseg.image.windows import Window, whole
+from gpuseg.io.contents import name_of
 from gpuseg.io.errors import decoding
 from gpuseg.io.grid import Grid
 from gpuseg.io.label_blocks import Pyramid, WindowedLabels, write_raw
@@ -28,24 +29,27 @@ _BUFFERED_PIXELS = 2**22
 
 
 def write_labels(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | BinaryIO,
     labels: Any,
     georeference: Georeference | tuple[()] = (),
     spacing: Sequence[float] | None = None,
     *,
     time: bool = False,
+    format: str | None = None,
 ) -> None:
     """Write a label image. The file appears whole or not at all.
 
     Parameters
     ----------
-    path : path-like
+    path : path-like or file object
         Its ending picks the format: `.tif` or `.tiff` (int32, deflated), `.png` (16 bits), `.npy` or `.zarr`.
     labels : ([T,] [D,] H, W) array of int
     georeference, spacing : optional
         Those of the `Raster` that was segmented; its spacing knows its unit. TIFF and Zarr keep them.
     time : bool
         Whether the first axis is time.
+    format : {"tif", "png", "npy"}, optional
+        For a file object. By default its name decides, and one with no name gets a TIFF.
 
     Raises
     ------
@@ -57,13 +61,18 @@ def write_labels(
     >>> cells = gpuseg.io.read("cells.ome.tif", frame=0)  # doctest: +SKIP
     >>> gpuseg.io.write_labels("labels.tif", gpuseg.segment(cells), spacing=cells.spacing)  # doctest: +SKIP
     """
+    if not isinstance(path, str | os.PathLike):
+        suffix = f".{format}" if format else os.path.splitext(name_of(path))[1] or ".tif"
+        encode_labels(buffer := io.BytesIO(), suffix, labels, georeference, spacing, time)  # a stream cannot seek
+        path.write(buffer.getbuffer())
+        return
     path = Path(path)
     if path.suffix.lower() == ".zarr":
         check_zarr(path)
         write_zarr(path, _checked(labels, spacing, time), georeference, spacing, time)
     else:
         with replacing(path) as file:
-            encode_labels(file, path.suffix, labels, georeference, spacing, time)
+            encode_labels(file, f".{format}" if format else path.suffix, labels, georeference, spacing, time)
 
 
 def encode_labels(
@@ -135,7 +144,7 @@ def write_png(file: BinaryIO, pixels: np.ndarray, software: str) -> None:
     Image.fromarray(pixels).save(file, "PNG", pnginfo=text, compress_level=1)
 
 
-def read_labels(path: str | os.PathLike[str]) -> np.ndarray:
+def read_labels(path: str | os.PathLike[str] | bytes | BinaryIO) -> np.ndarray:
     """Read a label image written by gpuseg or another tool.
 
     The values come as stored, with no colour management, and upright as `read` turns them.
@@ -143,7 +152,7 @@ def read_labels(path: str | os.PathLike[str]) -> np.ndarray:
 
     Parameters
     ----------
-    path : path-like
+    path : path-like, bytes or file object
         A file of whole numbers in a lossless format, in one channel or as opaque grey in RGB or RGBA.
 
     Returns
@@ -155,7 +164,7 @@ def read_labels(path: str | os.PathLike[str]) -> np.ndarray:
     >>> gpuseg.io.read_labels("out/cat.jpg.labels.tif").shape  # doctest: +SKIP
     (300, 451)
     """
-    with decoding(path):
+    with decoding(name_of(path)):
         grid = _grid_of(path)
         frames = grid.stored.length("T")
         if frames == 1:
@@ -169,7 +178,7 @@ def read_labels(path: str | os.PathLike[str]) -> np.ndarray:
 
 def read_placement(path: str | os.PathLike[str]) -> tuple[Georeference, Spacing | None]:
     """The georeferencing and the spacing of an image or a label file, from its header."""
-    with decoding(path):
+    with decoding(name_of(path)):
         grid = _grid_of(path)
         return grid.stored.georeference, grid.spacing
 
@@ -186,5 +195,5 @@ def is_label_file(path: Path) -> bool:
     return False
 
 
-def _grid_of(path: str | os.PathLike[str]) -> Grid:
+def _grid_of(path: Any) -> Grid:
     return Grid(open_file(path, Request(has_one_value=True)))

@@ -1,7 +1,6 @@
 """The arrays that go with an image, such as its mask, cut to the same windows. Each may be a file."""
 
 import dataclasses
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -21,7 +20,7 @@ _LABELS = ("leaves", "markers")
 
 
 def layer_of(name: str, value: Any, image: Source, open_file: Callable[[Any, Request], Stored]) -> Layer:
-    if not isinstance(value, str | os.PathLike):
+    if not isinstance(value, str | bytes):
         value = value if hasattr(value, "shape") else np.asarray(value)
         if name not in _ANY_SIZE:
             _check_shape(name, tuple(value.shape), image)
@@ -34,7 +33,8 @@ def layer_of(name: str, value: Any, image: Source, open_file: Callable[[Any, Req
             return np.where(np.isin(part, nodata), False, part) if nodata else part  # a Zarr slice has no attributes
 
         return window_of
-    with decoding(value):
+    called = value if isinstance(value, str) else f"the {name}"
+    with decoding(called):
         stored = open_file(value, Request(colorspace="bands") if name in _ANY_SIZE else Request(has_one_value=True))
         if len(image.shape) == 2 and image.frames > 1 and "T" not in stored.axes:  # a plain stack, one for each
             stored = dataclasses.replace(stored, axes=stored.axes.replace("Z", "T"))
@@ -44,10 +44,10 @@ def layer_of(name: str, value: Any, image: Source, open_file: Callable[[Any, Req
             _check_place(name, stored, image)
         if frames not in (1, image.frames):
             raise Refused(f"as the {name} it must have one time point or the image's {image.frames}, not {frames}")
-    image.files += (os.fspath(value), *stored.companions)
+    image.files += (value, *stored.companions) if isinstance(value, str) else ()
 
     def cut(box: Window, frame: int) -> np.ndarray:
-        with decoding(value):
+        with decoding(called):
             box, frame = whole(grid.shape) if name in _ANY_SIZE else box, frame if frames > 1 else 0
             return labels_in(grid, box, frame) if name in _LABELS else _values(name, grid, box, frame)
 

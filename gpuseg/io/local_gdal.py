@@ -10,7 +10,6 @@ import os
 import re
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
@@ -18,8 +17,9 @@ import rasterio
 from rasterio.errors import NotGeoreferencedWarning
 from rasterio.session import DummySession
 
+from gpuseg.io.contents import Contents, bytes_in
 from gpuseg.io.errors import Refused
-from gpuseg.io.formats import DRIVERS, HEAD_BYTES, bytes_in, identify, sidecars
+from gpuseg.io.formats import DRIVERS, HEAD_BYTES, identify, sidecars
 
 # The elements, attributes and keys of a VRT that hold the name of a file.
 _NAMES_A_FILE = re.compile(
@@ -38,13 +38,13 @@ def gdal() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def dataset_at(path: str, kind: str, page: int = 0, level: int = 0) -> Iterator[Any]:
+def dataset_at(path: Contents, kind: str, page: int = 0, level: int = 0) -> Iterator[Any]:
     """An open dataset. Closing it also empties GDAL's cache of its blocks."""
     options = {"overview_level": level - 1} if level else {}
-    name = f"GTIFF_DIR:{page + 1}:{path}" if page else path
     with gdal(), contextlib.ExitStack() as stack:
-        if re.search("[\ud800-\udfff]", name):  # GDAL takes only names in UTF-8
-            name = stack.enter_context(rasterio.MemoryFile(Path(path).read_bytes())).name
+        if isinstance(path, bytes) or re.search("[\ud800-\udfff]", path):  # GDAL takes only names in UTF-8
+            path = stack.enter_context(rasterio.MemoryFile(bytes_in(path))).name
+        name = f"GTIFF_DIR:{page + 1}:{path!s}" if page else path
         yield stack.enter_context(rasterio.io.DatasetReader(name, driver=DRIVERS[kind], **options))
 
 
@@ -69,6 +69,21 @@ def local_files(path: str) -> list[str]:
     return list(dict.fromkeys(rasters + others))
 
 
+def checked_bytes(data: bytes) -> str:
+    """Raises `Refused` if an image in memory names other files, since it lies in no folder. Returns a name for it."""
+    kind = identify(data)
+    if kind != "Vrt" and not _could_be_xml(data):
+        with dataset_at(data, kind) as dataset:
+            if not dataset.tags(ns="OVERVIEWS"):
+                return "the data"
+    raise Refused("it refers to other files, so it must be read from its own folder and not from bytes")
+
+
+def _could_be_xml(file: Contents) -> bool:
+    """GDAL takes a file for XML if its first bytes hold a tag that it knows."""
+    return bool(re.match(rb"[^\0]*<[A-Za-z]{3}", bytes_in(file, HEAD_BYTES)))
+
+
 def _without_detours(path: str) -> str:
     """Keeps a linked file's own name, by which its sidecars are found."""
     return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
@@ -77,8 +92,7 @@ def _without_detours(path: str) -> str:
 def _checked_kind(path: str, asked: str) -> str:
     with contextlib.suppress(Refused):
         kind = identify(path)
-        # GDAL takes a file for XML if its first bytes hold a tag that it knows.
-        if kind == "Vrt" or (kind in DRIVERS and not re.match(rb"[^\0]*<[A-Za-z]{3}", bytes_in(path, HEAD_BYTES))):
+        if kind == "Vrt" or (kind in DRIVERS and not _could_be_xml(path)):
             return kind
     raise Refused(
         f"{'it' if path == asked else path} is no TIFF, JPEG 2000, ERDAS, VRT, JPEG or PNG image, "

@@ -5,7 +5,6 @@ Pillow would cut 16-bit colour to 8 bits, so libpng decodes the pixels of PNGs.
 
 import importlib
 import io
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import imagecodecs
@@ -13,6 +12,7 @@ import numpy as np
 from PIL import Image
 
 from gpuseg.image.windows import Window
+from gpuseg.io.contents import Contents, bytes_in, opened
 from gpuseg.io.errors import ANIMATION, Refused
 from gpuseg.io.pixels import COLOUR_MODELS, orientation_of
 from gpuseg.io.stored import Block, Colour, Stored
@@ -20,8 +20,8 @@ from gpuseg.io.stored import Block, Colour, Stored
 _PNG_TAIL = 2**18  # bytes in which to look for EXIF data that follows the pixels
 
 
-def open_photo(path: str, plugin: str) -> Stored:
-    with open(path, "rb") as file:
+def open_photo(path: Contents, plugin: str) -> Stored:
+    with opened(path) as file:
         image = _open(file, plugin)
         if plugin != "Heif" and getattr(image, "is_animated", False):  # a HEIC file names its main picture
             raise Refused(ANIMATION)
@@ -42,18 +42,18 @@ def open_photo(path: str, plugin: str) -> Stored:
     return Stored("YXC", shape, dtype, fetch, colour=colour, orientation=orientation_of(image.info), lossy=lossy)
 
 
-def open_webp(path: str) -> Stored:
+def open_webp(path: Contents) -> Stored:
     """Through Pillow's binding of libwebp, since its plugin would apply Pillow's limit on the pixels."""
     from PIL._webp import WebPAnimDecoder
 
-    header = WebPAnimDecoder(Path(path).read_bytes())
+    header = WebPAnimDecoder(bytes_in(path))
     (width, height), _, _, frames, mode = header.get_info()
     if frames > 1:
         raise Refused(ANIMATION)
     has_alpha, exif = mode == "RGBA", header.get_chunk("EXIF")
 
     def fetch(box: Window) -> Block:
-        return Block(imagecodecs.webp_decode(Path(path).read_bytes(), hasalpha=has_alpha)[box])
+        return Block(imagecodecs.webp_decode(bytes_in(path), hasalpha=has_alpha)[box])
 
     colour = Colour("rgb", profile=header.get_chunk("ICCP"), alpha=3 if has_alpha else None)
     shape, orientation = (height, width, 3 + has_alpha), orientation_of({"exif": exif}) if exif else 1
@@ -99,17 +99,17 @@ def _colour(image: Any, bands: tuple[str, ...]) -> Colour:
     return Colour(COLOUR_MODELS[alpha or len(bands)], 1 if image.mode == "1" else None, profile=profile, alpha=alpha)
 
 
-def _decode(path: str, plugin: str, depth: int) -> np.ndarray:
-    with open(path, "rb") as file:
+def _decode(path: Contents, plugin: str, depth: int) -> np.ndarray:
+    with opened(path) as file:
         image = _open(file, plugin)
         if plugin == "Png" and image.mode == "P":  # libpng would not give the indices
             image.verify()
             image = _open(file, plugin)
         elif plugin == "Png":
-            samples = imagecodecs.png_decode(Path(path).read_bytes())
+            samples = imagecodecs.png_decode(bytes_in(path))
             return samples >> 7 if depth == 1 else samples
         elif plugin == "Ppm" and depth > 8 and image.mode == "RGB":
-            raw = np.fromfile(path, ">u2", 3 * image.width * image.height, offset=image.tile[0].offset)
+            raw = np.frombuffer(bytes_in(path), ">u2", 3 * image.width * image.height, offset=image.tile[0].offset)
             scale = 65535 / image.tile[0].args[-1]
             return (raw.reshape(image.height, image.width, 3) * scale).round().astype(np.uint16)
         return np.asarray(image).astype(np.uint16 if depth > 8 else np.uint8, copy=False)

@@ -1,10 +1,11 @@
 """Opening and reading any image. Each format's library is imported when its first file comes."""
 
+import dataclasses
 import functools
+import math
 import os
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, BinaryIO, Unpack
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from gpuseg.image.options import options_of
 from gpuseg.image.raster import LAYERS, SETTINGS, ImageOptions, Raster, given
 from gpuseg.io import band_files, stored_arrays
 from gpuseg.io.axes import check_fixed_axes
+from gpuseg.io.contents import Contents, bytes_in, contents_of, name_of
 from gpuseg.io.errors import decoding
 from gpuseg.io.formats import DRIVERS, identify, sidecars
 from gpuseg.io.jpeg import open_jpeg
@@ -25,18 +27,19 @@ FileName = str | os.PathLike
 
 
 def read(
-    path: FileName | Sequence[FileName],
+    path: FileName | bytes | BinaryIO | Sequence[FileName],
     *,
     frame: int | None = None,
     level: int | None = None,
     series: int | None = None,
+    orientation: str | None = None,
     **options: Unpack[ImageOptions],
 ) -> Raster[np.ndarray]:
     """Read an image file as a viewer, a GIS or a microscope's software shows it.
 
     Parameters
     ----------
-    path : path-like, or list of them
+    path : path-like, bytes, file object, or list of paths
         The file, whose contents decide the format. A list has one file for each band; coarser ones are enlarged.
     frame : int, optional
         The time point, from 0. A file that has several needs it.
@@ -44,6 +47,8 @@ def read(
         The level of a pyramid or of a GeoTIFF's overviews; by default 0, the full size.
     series : int, optional
         One of several images, from 0. A slide's main image needs none.
+    orientation : {"upright", "stored"}, optional
+        By default a photo is turned as its EXIF data say. "stored" gives the pixels of Pillow's `Image.open`.
     **options
         As in `gpuseg.segment`, for a file that does not say or says wrong. The axis is the stored array's.
         `mask` and the other arrays may be files too, and a mask is added to the file's own.
@@ -70,7 +75,7 @@ def read(
     >>> scene = gpuseg.io.read("scene.tif")  # doctest: +SKIP
     >>> gpuseg.io.write_labels("labels.tif", gpuseg.segment(scene), scene.georeference)  # doctest: +SKIP
     """
-    return open_image(path, frame=frame, level=level, series=series, **options).read()
+    return open_image(path, frame=frame, level=level, series=series, orientation=orientation, **options).read()
 
 
 def open_image(
@@ -79,6 +84,7 @@ def open_image(
     frame: int | None = None,
     level: int | None = None,
     series: int | None = None,
+    orientation: str | None = None,
     **options: Unpack[ImageOptions],
 ) -> Source:
     """Open an image of any size without decoding it, to learn its shape or to read windows of it.
@@ -87,7 +93,7 @@ def open_image(
     ----------
     image : path-like, list of them, array or Raster
         What `read` takes, or a NumPy, Zarr, Dask or xarray array.
-    frame, level, series, **options
+    frame, level, series, orientation, **options
         As in `read`.
 
     Returns
@@ -101,44 +107,49 @@ def open_image(
     >>> source.shape, source.bands, source.read(np.s_[:64, -32:]).shape
     ((600, 800), 3, (64, 32, 3))
     """
-    return open_source(image, {"frame": frame, "level": level, "series": series, **options})
+    return open_source(image, {"frame": frame, "level": level, "series": series, "orientation": orientation, **options})
 
 
 def open_source(image: Any, options: dict[str, Any], lacks_sidecars: bool = False) -> Source:
     part = vars(Part(**{name: options.get(name) for name in options_of(Part)}))
     stated = given({name: value for name, value in options.items() if name not in part})
-    stated |= {name: _absolute(file) for name, file in stated.items() if name in LAYERS and isinstance(file, FileName)}
+    stated |= {name: file for name in LAYERS if name in stated and (file := contents_of(stated[name])) is not None}
     if isinstance(image, Raster):
         image, stated = image.pixels, _fields_of(image) | stated
     fields = {name: value for name, value in stated.items() if name not in LAYERS}
     colorspace = "bands" if {"bands", "band_weights"} & fields.keys() else fields.get("colorspace")
     axis = fields.pop("channel_axis", "auto")
-    request = Request(**part, colorspace=colorspace, channel_axis=axis, lacks_sidecars=lacks_sidecars)
-    if isinstance(image, FileName):
-        name, image = os.fspath(image), _absolute(image)
+    request = Request(part["frame"], part["level"], part["series"], colorspace, axis, lacks_sidecars=lacks_sidecars)
+    if not arrays.is_array(image) and (contents := contents_of(image)) is not None:
+        name, image = name_of(image), contents
     elif isinstance(image, list | tuple) and image and all(isinstance(each, FileName) for each in image):
-        name, image = f"the bands from {os.fspath(image[0])}", [_absolute(each) for each in image]
+        name, image = f"the bands from {os.fspath(image[0])}", [contents_of(each) for each in image]
     elif arrays.is_array(image):
         name = "the array"
     else:
-        raise TypeError(f"the image must be a path, a list of paths or an array, not {type(image).__name__}")
+        raise TypeError(
+            f"the image must be a path, a list of paths, bytes, a file object or an array, not {type(image).__name__}"
+        )
 
     with decoding(name):
-        if isinstance(image, str):
+        if isinstance(image, str | bytes):
             stored = open_file(image, request)
         elif isinstance(image, list):
             stored = band_files.stacked([open_image(each, **part) for each in image])
         else:
             stored = stored_arrays.open_array(image, request)
+        turn, opener = stored.orientation, open_file
+        if part["orientation"] == "stored":
+            stored, opener = dataclasses.replace(stored, orientation=1), _open_as_stored
         source = Source(name, stored, part["frame"], fields, functools.partial(_reopen, image, part, stated))
+        source.orientation = turn
         source.files = (image, *source.files) if isinstance(image, str) else source.files
-        source.layers = {each: layer_of(each, stated[each], source, open_file) for each in LAYERS if each in stated}
+        source.layers = {each: layer_of(each, stated[each], source, opener) for each in LAYERS if each in stated}
     return source
 
 
-def _absolute(path: FileName) -> str:
-    """It is read later, perhaps from another folder, and GDAL must not take it for an address."""
-    return str(Path(path).absolute())
+def _open_as_stored(file: Any, request: Request) -> Stored:
+    return dataclasses.replace(open_file(file, request), orientation=1)
 
 
 def _fields_of(raster: Raster) -> dict[str, Any]:
@@ -147,19 +158,20 @@ def _fields_of(raster: Raster) -> dict[str, Any]:
 
 
 def _reopen(image: Any, part: dict[str, Any], stated: dict[str, Any]) -> Source:
-    if isinstance(image, str | list):
+    if isinstance(image, str | bytes | list):
         return open_image(image, **part, **stated)
     return open_image(Raster(image, **stated), **part)
 
 
-def open_file(path: FileName, request: Request) -> Stored:
+def open_file(file: Any, request: Request) -> Stored:
     """The header of any file, from the reader of its format."""
-    path = _absolute(path)
+    if (path := contents_of(file)) is None:
+        raise TypeError(f"a file is a path, bytes or a file object, not {type(file).__name__}")
     kind = identify(path)
     if kind == "Npy":
         return stored_arrays.open_npy(path, request)
     if kind == "Zarr":
-        return stored_arrays.open_zarr(path, request)
+        return stored_arrays.open_zarr(str(path), request)
     if kind == "Tiff":
         from gpuseg.io.tiffs import open_tiff
 
@@ -181,3 +193,28 @@ def open_file(path: FileName, request: Request) -> Stored:
         stored = open_webp(path) if kind == "WebP" else open_photo(path, kind)
     check_fixed_axes(stored.length("C"), request)
     return stored
+
+
+class PlainPhoto:
+    """An upright 8-bit RGB picture that needs nothing but decoding. It spares a job a `Source` for most photos."""
+
+    bands, dtype, frames, orientation = 3, np.dtype(np.uint8), 1, 1
+    georeference, spacing, unit = (), None, None
+
+    def __init__(self, name: str, stored: Stored) -> None:
+        self._name, self._stored = name, stored
+        self.shape, self.nbytes = stored.shape[:2], math.prod(stored.shape)
+
+    @classmethod
+    def of(cls, file: Contents) -> "PlainPhoto | None":
+        """Only JPEGs are tried, which nearly all data sets hold. The caller knows that it has no sidecars."""
+        if bytes_in(file, 3) != b"\xff\xd8\xff":
+            return None
+        with decoding(name := name_of(file)):
+            stored = open_jpeg(file)
+        is_plain = stored.shape[2] == 3 and stored.dtype == cls.dtype and stored.orientation == 1
+        return cls(name, stored) if is_plain and not stored.colour.profile else None
+
+    def read(self, frame: None = None) -> np.ndarray:
+        with decoding(self._name):
+            return self._stored.fetch(()).samples

@@ -37,11 +37,15 @@ class Source:
         How many time points it has, and how many levels its pyramid has.
     windowed : bool
         False for formats such as JPEG and PNG, where each `read` decodes the whole image.
+    orientation : int
+        The file's EXIF orientation, from 1 (upright as stored) to 8.
     files : tuple of str
         The files that are read: the image's own, its sidecars and a VRT's sources.
     colorspace, spacing, unit, georeference, band_names, subject
         As in a `Raster`.
     """
+
+    orientation = 1
 
     def __init__(
         self, name: str, stored: Stored, frame: int | None, fields: Mapping[str, Any], reopen: Callable[[], "Source"]

@@ -11,6 +11,7 @@ import numpy as np
 from gpuseg.image.placement import Georeference
 from gpuseg.image.raster import ChannelAxis
 from gpuseg.image.windows import Window, extent
+from gpuseg.io.contents import Contents
 
 
 class Request(NamedTuple):
@@ -78,9 +79,11 @@ class Stored:
         return math.prod(itertools.compress(self.shape, map(letter.__eq__, self.axes)))
 
 
-def read_raw(path: str, offset: int, dtype: np.dtype, shape: tuple[int, ...], box: Window) -> np.ndarray:
+def read_raw(path: Contents, offset: int, dtype: np.dtype, shape: tuple[int, ...], box: Window) -> np.ndarray:
     """A box of an uncompressed array in a file."""
-    if extent(box) == shape:  # a mapping would count as memory of the process beside its copy
+    if isinstance(path, bytes):
+        samples = np.frombuffer(path, dtype, math.prod(shape), offset).reshape(shape)[box].copy()
+    elif extent(box) == shape:  # a mapping would count as memory of the process beside its copy
         samples = np.fromfile(path, dtype, math.prod(shape), offset=offset).reshape(shape)
     else:  # map only from the box's first sample to its last
         strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]

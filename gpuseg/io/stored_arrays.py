@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import os
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from gpuseg.image import arrays
 from gpuseg.image.placement import Georeference, in_one_unit
 from gpuseg.image.windows import Window
 from gpuseg.io.axes import array_axes, named_axes
+from gpuseg.io.contents import Contents, opened, size_of
 from gpuseg.io.errors import Refused
 from gpuseg.io.part import checked_choice
 from gpuseg.io.stored import Block, Colour, Request, Stored, read_raw
@@ -19,13 +19,13 @@ from gpuseg.io.stored import Block, Colour, Request, Stored, read_raw
 _LETTERS = {"time": "T", "channel": "C"}
 
 
-def open_npy(path: str, request: Request) -> Stored:
-    with open(path, "rb") as file:
+def open_npy(path: Contents, request: Request) -> Stored:
+    with opened(path) as file:
         is_first_version = npy.read_magic(file) == (1, 0)
         shape, is_fortran, dtype = (npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0)(file)
         offset, step = file.tell(), -1 if is_fortran else 1
     outline = open_array(np.broadcast_to(np.zeros((), dtype), shape), request)
-    if offset + math.prod(shape) * dtype.itemsize > os.path.getsize(path):
+    if offset + math.prod(shape) * dtype.itemsize > size_of(path):
         raise EOFError("its pixels run past the end of the file")
 
     def fetch(box: Window) -> Block:

@@ -7,7 +7,6 @@ import itertools
 import math
 import struct
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import imagecodecs
@@ -15,6 +14,7 @@ import numpy as np
 from tifffile import PHOTOMETRIC, TIFF
 
 from gpuseg.image.windows import Window, extent
+from gpuseg.io.contents import Contents, bytes_in, opened
 from gpuseg.io.pixels import upright
 from gpuseg.io.stored import Block, read_raw
 
@@ -39,7 +39,7 @@ def check_directories(tiff: Any) -> None:
                 raise EOFError("a tag runs past the end of the file")
 
 
-def fetcher(path: str, parts: list[Any], shape: tuple[int, ...]) -> tuple[Callable[[Window], Block], bool]:
+def fetcher(path: Contents, parts: list[Any], shape: tuple[int, ...]) -> tuple[Callable[[Window], Block], bool]:
     """A function that fetches from these series of pages, and whether it decodes only what the box needs."""
     first, size = parts[0].keyframe, parts[0].parent.filehandle.size
     if len(parts) == 1 and (offset := parts[0].dataoffset) and not _needs_libtiff(first):
@@ -67,7 +67,7 @@ def fetcher(path: str, parts: list[Any], shape: tuple[int, ...]) -> tuple[Callab
         inner = tuple(next(rest) if length > 1 else slice(0, 1) for length in first.shaped)
         chosen = np.ravel(numbers[tuple(box[axis] for axis in across)])
         samples = np.zeros((len(chosen), *extent(inner)), first.dtype)
-        with open(path, "rb") as file:
+        with opened(path) as file:
             for number, target in zip(chosen, samples, strict=True):
                 page = pages[number]
                 if _needs_libtiff(first):
@@ -119,8 +119,8 @@ def _needs_libtiff(page: Any) -> bool:
     return page.compression in _FAX_CODECS
 
 
-def _decode_with_libtiff(path: str, page: Any) -> np.ndarray:
-    key, contents = page.keyframe, Path(path).read_bytes()
+def _decode_with_libtiff(path: Contents, page: Any) -> np.ndarray:
+    key, contents = page.keyframe, bytes_in(path)
     if key.compression in _FAX_CODECS:
         return imagecodecs.tiff_decode(contents, index=page.index).reshape(key.shaped)
     rgb = imagecodecs.tiff_decode(contents, index=page.index, asrgb=True)[..., :3]

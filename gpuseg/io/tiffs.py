@@ -2,9 +2,8 @@
 
 import contextlib
 import dataclasses
-import functools
+import io
 import math
-import os
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -15,6 +14,7 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from gpuseg.io import microscopes, tiff_pages
 from gpuseg.io.axes import named_axes
+from gpuseg.io.contents import Contents
 from gpuseg.io.errors import Refused
 from gpuseg.io.formats import sidecars
 from gpuseg.io.names import STAMP
@@ -36,7 +36,7 @@ _LERC_CODEC, _JPEG_CODECS = 34887, (6, 7)
 _BESIDE_A_SLIDE = re.compile(r"\b(label|macro|thumbnail|overview|preview|map)( image)?$", re.IGNORECASE)
 
 
-def open_tiff(path: str, request: Request) -> Stored:
+def open_tiff(path: Contents, request: Request) -> Stored:
     with _opened(path) as tiff:
         parts = _chosen(tiff, request.series)
         page = parts[0].keyframe
@@ -61,13 +61,17 @@ def open_tiff(path: str, request: Request) -> Stored:
 
 
 @contextlib.contextmanager
-def _opened(path: str) -> Iterator[Any]:
+def _opened(path: Contents) -> Iterator[Any]:
     """Each file stands alone, also where its metadata points at others."""
-    opening = functools.partial(tifffile.TiffFile, path, is_mmstack=False, is_ndtiff=False)
+
+    def opening(**overrides: Any) -> Any:
+        file = io.BytesIO(path) if isinstance(path, bytes) else path
+        return tifffile.TiffFile(file, is_mmstack=False, is_ndtiff=False, **overrides)
+
     with opening() as tiff:
         tiff_pages.check_directories(tiff)
         overrides: dict[str, Any] = {}
-        if xml := tiff.ome_metadata and microscopes.own_part(tiff.ome_metadata, os.path.basename(path)):
+        if xml := tiff.ome_metadata and microscopes.own_part(tiff.ome_metadata, tiff.filename):
             overrides["omexml"] = xml
         # Release 0.2.0 gave tiled labels ImageJ's description, under which their overviews pass for slices.
         if tiff.is_imagej and tiff.pages.first.software == STAMP and getattr(tiff.pages[-1], "is_reduced", False):
@@ -109,7 +113,7 @@ def _is_beside(series: Any, largest: Any) -> bool:
     return bool(is_tiny or is_leica_macro or _BESIDE_A_SLIDE.search(series.name))
 
 
-def _stored(path: str, tiff: Any, parts: list[Any], request: Request) -> Stored:
+def _stored(path: Contents, tiff: Any, parts: list[Any], request: Request) -> Stored:
     full, level = parts[0], checked_choice("level", request.level, parts[0].levels)
     steps, unit = microscopes.calibration(tiff, full)
     parts = [part.levels[level] for part in parts]

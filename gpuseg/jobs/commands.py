@@ -2,25 +2,26 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import closing
-from pathlib import Path
 from typing import Any, Unpack
 
 from gpuseg.api.tasks import Segmentation
 from gpuseg.image.options import options_of
 from gpuseg.image.raster import LAYERS, given
-from gpuseg.io import IMAGE_SUFFIXES
-from gpuseg.io.names import HIERARCHY
+from gpuseg.io import IMAGE_SUFFIXES, storage
+from gpuseg.io.names import HIERARCHY, PACKED
 from gpuseg.io.part import Part
 from gpuseg.io.search import absolute
+from gpuseg.jobs.crew import Crew
 from gpuseg.jobs.cutting import Cutting
 from gpuseg.jobs.inputs import Inputs, PathLike
 from gpuseg.jobs.products import Extras
 from gpuseg.jobs.records import Summary
-from gpuseg.jobs.runner import Progress, log_failures, run
+from gpuseg.jobs.runner import Progress, Run, log_failures
 from gpuseg.jobs.segmenting import Segmenting
 from gpuseg.jobs.settings import plain, those_set
+from gpuseg.jobs.shares import Share
 from gpuseg.jobs.stacks import Stacking
 from gpuseg.tree.cuts import Cut, CutOptions
 
@@ -41,11 +42,16 @@ def segment_files(
     coco: bool = False,
     tile_size: int | None = None,
     overwrite: bool = False,
+    member: str | None = None,
+    root: PathLike | None = None,
+    part: str | tuple[int, int] | None = None,
+    workers: int | None = None,
+    device: int | Sequence[int] | None = None,
     client: Any = None,
     progress: Progress = log_failures,
     **options: Any,
 ) -> Summary:
-    """Segment image files into a folder of label files, as `gpuseg segment` does.
+    """Segment image files or shards into a folder of label files, as `gpuseg segment` does.
 
     Calling it again finishes what an interrupted call left, and redoes the inputs that have changed.
     A bad file does not stop the job: it is logged, counted in `failed` and listed in `manifest.csv`.
@@ -53,15 +59,15 @@ def segment_files(
     Parameters
     ----------
     inputs : path-like, or an iterable of them
-        Files, and folders to search with all their subfolders.
-    output : path-like
+        Files, and folders to search with all their subfolders. Shards (tar, zip, Parquet) may also be at a URL.
+    output : path-like, or a URL for the packed formats
         The folder to write to. With `inputs="photos"`, `photos/a/cat.jpg` gives `a/cat.jpg.labels.tif` in it.
     files_from : path-like, optional
         A text file with one more input on each line, or "-" for standard input.
     stack : "all" or sequence of str, optional
         Files whose names differ only in one of these bands, such as `["B02", "B03", "B04"]`, are one image.
-    format : {"tif", "png", "npy", "zarr"}
-        Of the label files.
+    format : {"tif", "png", "npy", "zarr", "parquet", "tar"}
+        Of the label files. The last two pack a shard's results, or those of 1,000 files, into one file.
     preview, table, save_hierarchy : bool
         Also write each image's boundary overlay, its region and edge tables, or its hierarchy.
     polygons : bool, "gpkg", "geojson" or a tuple of both
@@ -74,6 +80,16 @@ def segment_files(
         Segment any larger image in tiles of this side. By default, only images that do not fit the memory.
     overwrite : bool
         Replace results that were made with other settings or from other files, each once its successor is whole.
+    member : str, optional
+        The ending of a shard's images, or their Parquet column, where there is a choice.
+    root : path-like, optional
+        The folder at which the outputs' names start. By default the deepest that holds all the inputs.
+    part : str or (int, int), optional
+        Do only this part, such as "3/8", counted from 0, while others do theirs. "auto" asks torchrun or SLURM.
+    workers : int, optional
+        The number of worker processes. By default a large job has one for each core, and a small one has none.
+    device : int or sequence of int, optional
+        The GPUs to use; by default all.
     client : distributed.Client, optional
         Run on this Dask cluster, whose workers must see the inputs and `output` at the same paths.
     progress : callable, optional
@@ -82,6 +98,7 @@ def segment_files(
     backend, **options
         As in `gpuseg.segment` and `gpuseg.io.read`, for every file. `mask`, `markers`, `edges` and the other
         arrays are paths here: of one file for all the images, or of a folder whose files are matched by name.
+        In shards they may name a sibling member's ending, such as "mask.png", or a column.
 
     Returns
     -------
@@ -103,25 +120,30 @@ def segment_files(
     (1200, 0)
     """
     segmentation = Segmentation.taken_from(options)
-    part = Part(**{name: options.pop(name, None) for name in options_of(Part)})
-    reading = given(options) | those_set(vars(part))
+    share, within = Share.of(part), Part(**{name: options.pop(name, None) for name in options_of(Part)})
+    reading = given(options) | those_set(vars(within))
     layers = {name: reading.pop(name) for name in LAYERS if name in reading}
     stacking = None if stack is None else Stacking(stack)
-    with closing(Inputs(IMAGE_SUFFIXES, layers, stacking)) as found:
+    with closing(Inputs(IMAGE_SUFFIXES, layers, stacking, share, root)) as found:
         # By their names alone, so that a project's folder can move. A change of their contents redoes the image.
         other_files = {name: os.path.basename(absolute(path)) for name, path in layers.items()}
         recipe = Segmenting(
             segmentation,
             {name: plain(value) for name, value in sorted(reading.items())},
-            other_files | ({"stack": str(stacking)} if stacking else {}),
+            other_files | those_set({"stack": stacking and str(stacking), "member": member}),
             Extras(format, preview, table, save_hierarchy, polygons, simplify, coco),
             backend,
             tile_size,
         )
         # The machine that drives a cluster needs neither a GPU nor a compiler.
         (recipe if client is None else dataclasses.replace(recipe, backend="numpy")).check()
-        found.gather(_paths(inputs), files_from)
-        return run(found, _folder(output), recipe, overwrite, client, progress)
+        folder, crew = _folder(output, format), Crew(workers, device, share)
+        if client is None:
+            crew.budget(backend)  # refuses a GPU that is not there
+        elif workers or device is not None:
+            raise ValueError("workers and device are for this machine, and a cluster has its own; leave them out")
+        found.gather(_paths(inputs), files_from, format in PACKED)
+        return Run(found, folder, recipe, overwrite, progress, client, crew, backend, member).run()
 
 
 def cut_files(
@@ -161,18 +183,27 @@ def cut_files(
     1200
     """
     recipe = Cutting(Cut(**cut), Extras(format, preview, table, False, polygons, simplify, coco))
+    if format in PACKED:
+        raise ValueError(f"saved hierarchies are cut into label files, not into {format}; choose another format")
     if recipe.cut.select:
         raise TypeError("select needs the image's pixels; pass it to segment_files")
     with closing(Inputs((HIERARCHY,), {}, None)) as found:
         found.gather(_paths(inputs), None)
-        return run(found, _folder(output), recipe, overwrite, None, progress)
+        return Run(found, _folder(output, format), recipe, overwrite, progress).run()
 
 
 def _paths(inputs: PathLike | Iterable[PathLike]) -> Iterable[PathLike]:
     return [inputs] if isinstance(inputs, str | os.PathLike) else inputs
 
 
-def _folder(output: PathLike) -> Path:
+def _folder(output: PathLike, format: str) -> str:
+    if storage.is_url(output):
+        if format not in PACKED:
+            raise ValueError(
+                f"{os.fspath(output)} is a URL, which takes only packed results; give format=parquet or tar"
+            )
+        system, path = storage.file_system(os.fspath(output))
+        return system.unstrip_protocol(path)
     if os.path.isfile(output):
         raise NotADirectoryError(f"{os.fspath(output)} is a file; the output is a folder to put label files in")
-    return Path(absolute(output))
+    return absolute(output)

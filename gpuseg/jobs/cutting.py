@@ -47,10 +47,10 @@ class Cutting:
     def engine(self, budget: Budget) -> Engine:
         return Engine("", budget.threads)
 
-    def open(self, order: Order, engine: Engine) -> Opened:
-        facts = header(order.input.source)
+    def open(self, image: Input, engine: Engine, tile_size: int | None) -> Opened:
+        facts = header(image.source)
         shape, pixels = tuple(facts["shape"]), math.prod(facts["shape"])
-        saved = self._saved(order.input.source, facts)
+        saved = self._saved(image.source, facts)
         read = saved.image.nbytes if saved.image else 0
         needed = 3 * read + pixels * (_BYTES_TO_MEASURE if read else _BYTES_TO_CUT)
         return Opened(saved, shape, read + 8 * pixels, needed, too_large="it was made in tiles" * facts["tiled"])

@@ -45,7 +45,7 @@ class FileWork:
         return self.opened.held
 
     def _open(self, engine: Engine, budget: Budget) -> None:
-        self.opened = self.recipe.open(self.order, engine)
+        self.opened = self.recipe.open(self.order.input, engine, self.order.tile_size)
         if self.opened.too_large:
             raise MemoryError(self.opened.too_large)
         check_memory(self.opened.needed, budget.nbytes, "memory")
@@ -102,7 +102,7 @@ class FileWork:
         digest = self._digest if stamp_of(order.input.files) == order.stamp else ""
         subject = " and ".join(sorted(self._subjects))
         facts = (opened.shape, self._regions, digest, "", subject, opened.frames, self._tile_size, self.outputs.removed)
-        return Outcome(order.input.source, order.name, *facts)
+        return Outcome(order.input.source, order.name, *facts, getattr(opened.source, "orientation", 1))
 
     def _add_to_series(self, frame: int, product: Product) -> None:
         shape = self.opened.shape

@@ -2,10 +2,12 @@
 
 import dataclasses
 import functools
+import hashlib
 import io
 import itertools
 import json
 import os
+import posixpath
 import sqlite3
 import sys
 import warnings
@@ -14,16 +16,21 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext, suppress
 from typing import Any
 
+from gpuseg.io import storage
 from gpuseg.io.errors import decoding
-from gpuseg.io.formats import may_be_a_sidecar, sidecars
+from gpuseg.io.formats import IMAGE_SUFFIXES, may_be_a_sidecar, sidecars
 from gpuseg.io.local_gdal import local_files
 from gpuseg.io.matching import LayerFiles
+from gpuseg.io.names import PACKED, PRIVATE_FOLDER
 from gpuseg.io.search import absolute, is_folder, problem_with, search
+from gpuseg.io.shards import SHARD_SUFFIXES
 from gpuseg.jobs.records import Input
+from gpuseg.jobs.shares import Share
 from gpuseg.jobs.stacks import Stacking, is_band_of_a_product
 
 PathLike = str | os.PathLike[str]
 
+_VERSION_KEYS = ("ETag", "etag", "generation", "blob_id", "mtime", "created")  # as fsspec's file systems name them
 _SCHEMA = """
 CREATE TABLE files (source BLOB, path BLOB, error TEXT, PRIMARY KEY (source, path)) WITHOUT ROWID;
 CREATE TABLE unmatched (path BLOB PRIMARY KEY, error BLOB) WITHOUT ROWID;
@@ -36,13 +43,27 @@ class Inputs:
     Paths are stored as bytes, since a file's name need not be valid text.
     """
 
-    def __init__(self, suffixes: tuple[str, ...], layers: Mapping[str, Any], stacking: Stacking | None) -> None:
-        self.suffixes, self._stacking = suffixes, stacking
+    def __init__(
+        self,
+        suffixes: tuple[str, ...],
+        layers: Mapping[str, Any],
+        stacking: Stacking | None,
+        share: Share | None = None,
+        root: PathLike | None = None,
+    ) -> None:
+        self.suffixes, self._stacking, self.share = suffixes, stacking, share or Share()
         self.root = ""  #: the deepest folder that holds every input
+        self.stated_root = "" if root is None else _located(root)
+        #: Each shard's path or URL, with a stamp that changes when it does, and its size.
+        self.shards: dict[str, tuple[str, int]] = {}
+        #: The layers that are no paths, and so name a member's ending or a column.
+        self.layer_members = {
+            name: each for name, each in layers.items() if isinstance(each, str) and not os.path.exists(each)
+        }
         self.passed_over: Counter[str] = Counter()
         self._loose_bands = 0
         self._lacks_sidecars = functools.lru_cache(_lacks_sidecars)
-        self._layers = LayerFiles(layers)
+        self._layers = LayerFiles({name: each for name, each in layers.items() if name not in self.layer_members})
         self._db = sqlite3.connect("")
         self._db.executescript(_SCHEMA)
 
@@ -50,8 +71,12 @@ class Inputs:
         self._layers.close()
         self._db.close()
 
-    def gather(self, paths: Iterable[PathLike], files_from: PathLike | None) -> None:
-        """A path that matches nothing stops the job at once; a line of a list that does is one bad file."""
+    def gather(self, paths: Iterable[PathLike], files_from: PathLike | None, is_packed: bool = False) -> None:
+        """A path that matches nothing stops the job at once; a line of a list that does is one bad file.
+
+        In a folder that also has loose images, archives are shards only if the output `is_packed`.
+        """
+        self._is_packed = is_packed
         for path in paths:
             if problem := self._add(os.fspath(path)):
                 raise FileNotFoundError(f"{os.fspath(path)}: {problem}")
@@ -65,13 +90,61 @@ class Inputs:
                 first_problem = first_problem or f"; {path}: {problem}"
         if not self.root:
             raise FileNotFoundError(f"there are no input files{self._with_bands()}{first_problem}")
+        if self.layer_members and (self.has_files or not self.shards):
+            name, path = next(iter(self.layer_members.items()))
+            raise FileNotFoundError(f"{path}, given for the {name}: no such file or folder")
+        if self.shards and (folders := [name for name, path in self._layers.paths.items() if is_folder(path)]):
+            raise ValueError(f"a shard's {folders[0]} is one file for all its images, or a member's ending or a column")
+        if self.stated_root and not _holds(self.stated_root, self.root):
+            raise ValueError(f"root must hold all the inputs, as {self.root} does, and {self.stated_root} does not")
         if self._loose_bands > 1:
             advice = 'stack="all", or a list such as B02,B03,B04, makes one image of each scene'
             warnings.warn(f"{self._loose_bands} inputs are single bands of a satellite product; {advice}", stacklevel=3)
 
+    @property
+    def has_files(self) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM files LIMIT 1").fetchall())
+
+    @property
+    def layer_files(self) -> dict[str, str]:
+        return self._layers.paths
+
+    def root_among(self, earlier: Iterable[str]) -> str:
+        """Where the outputs' names start: as stated, or else at the widest input folder of any job there."""
+        return self.stated_root or min(
+            (each for each in earlier if _holds(each, self.root)), key=len, default=self.root
+        )
+
+    def listing(self) -> str:
+        """A digest of all the inputs' names, also those of other parts."""
+        digest = hashlib.sha256()
+        for source in itertools.chain(self._sources(), sorted(self.shards)):
+            digest.update(os.fsencode(name_below(self.root, source)) + b"\0")
+        return digest.hexdigest()[:8]
+
+    def _sources(self) -> Iterator[str]:
+        return (os.fsdecode(raw) for (raw,) in self._db.execute("SELECT DISTINCT source FROM files ORDER BY source"))
+
+    def named(self, earlier_roots: list[str]) -> Iterator[tuple[str, str]]:
+        """The source and the name of each of this part's files."""
+        root, own = (
+            self.root_among(earlier_roots),
+            itertools.islice(self._sources(), self.share.number, None, self.share.parts),
+        )
+        return ((source, name_below(root, source)) for source in own)
+
     def __iter__(self) -> Iterator[Input]:
-        rows = self._db.execute("SELECT * FROM files ORDER BY source, path")
-        for source, group in itertools.groupby(rows, lambda row: os.fsdecode(row[0])):
+        """This part's files."""
+        return self._inputs(self._db.execute("SELECT * FROM files ORDER BY source, path"), self.share)
+
+    def get(self, source: str) -> Input | None:
+        """Of any part."""
+        rows = self._db.execute("SELECT * FROM files WHERE source = ? ORDER BY path", (os.fsencode(source),))
+        return next(self._inputs(rows.fetchall(), Share()), None)
+
+    def _inputs(self, rows: Iterable[Any], share: Share) -> Iterator[Input]:
+        groups = itertools.groupby(rows, lambda row: os.fsdecode(row[0]))
+        for source, group in itertools.islice(groups, share.number, None, share.parts):
             _, paths, errors = zip(*group, strict=True)
             found = self._stacking.joined(source, list(map(os.fsdecode, paths))) if self._stacking else Input(source)
             if error := max(errors):
@@ -82,8 +155,8 @@ class Inputs:
         return bool(self._db.execute("SELECT 1 FROM files WHERE source = ?", (os.fsencode(source),)).fetchone())
 
     def unmatched(self) -> Iterator[tuple[str, str]]:
-        """The listed paths and the folders that gave no file, each with the cause."""
-        rows = self._db.execute("SELECT * FROM unmatched ORDER BY path")
+        """The listed paths and the folders that gave no file, each with the cause. They are the first part's."""
+        rows = self._db.execute("SELECT * FROM unmatched WHERE ? ORDER BY path", (self.share.number == 0,))
         return ((os.fsdecode(path), os.fsdecode(error)) for path, error in rows)
 
     def _completed(self, found: Input) -> Input:
@@ -106,23 +179,53 @@ class Inputs:
 
     def _add(self, given: str) -> str:
         """Take a file or all that a folder holds. Returns why there was nothing, if so."""
+        if storage.is_url(given):
+            return self._add_remote(given)
         if not os.path.lexists(given):
             return "no such file or folder"
-        path, found = absolute(given), 0
+        path, found, shards = absolute(given), 0, []
+        shard_suffixes = SHARD_SUFFIXES if self.suffixes == IMAGE_SUFFIXES else ()
         if not is_folder(path):
-            self._keep(path, problem_with(path))
+            problem = problem_with(path)
+            self._keep_shard(path) if path.lower().endswith(shard_suffixes) and not problem else self._keep(
+                path, problem
+            )
             return ""
-        for file, problem in search(path, self.suffixes, self.passed_over):
+        for file, problem in search(path, self.suffixes + shard_suffixes, self.passed_over):
             if problem and is_folder(file):
                 self._keep_unmatched(file, problem)
             elif layer := self._layers.layer_at(file, path):
                 self.passed_over[layer] += 1
+            elif file.lower().endswith(shard_suffixes) and not problem:
+                shards.append(file)
             else:
                 found += self._keep(file, problem)
+        if found and not self._is_packed:
+            self.passed_over.update(os.path.splitext(shard)[1].lower() for shard in shards)
+        else:
+            found += len(list(map(self._keep_shard, shards)))
         if not found:
             return f"the folder holds no files{self._with_bands() or ' ending in ' + ', '.join(self.suffixes)}"
         self._widen_root(path)
         return ""
+
+    def _add_remote(self, url: str) -> str:
+        found = 0
+        for file, details in storage.files_below(url).items():
+            if file.lower().endswith(SHARD_SUFFIXES) and not file.endswith(tuple(PACKED.values())):
+                version = next((details[key] for key in _VERSION_KEYS if key in details), "")
+                self.shards[file], found = (f"{details['size']} {version}", details["size"] or 0), found + 1
+                self._widen_root(file.rpartition("/")[0])
+            elif f"/{PRIVATE_FOLDER}/" not in file:
+                self.passed_over[os.path.splitext(file)[1].lower() or "no ending"] += 1
+        if found and "*" not in url and _holds(folder := _located(url), self.root):
+            self._widen_root(folder)
+        return "" if found else f"there are no shards there, which end in {', '.join(SHARD_SUFFIXES)}"
+
+    def _keep_shard(self, path: str) -> None:
+        status = os.stat(path)
+        self.shards[path] = f"{status.st_size} {status.st_mtime_ns}", status.st_size
+        self._widen_root(os.path.dirname(path))
 
     def _keep(self, path: str, error: str | None) -> bool:
         source = path
@@ -142,8 +245,34 @@ class Inputs:
         self._db.execute("INSERT OR IGNORE INTO unmatched VALUES (?, ?)", (os.fsencode(path), os.fsencode(error)))
 
     def _widen_root(self, folder: str) -> None:
-        if not self.root or not (folder + os.sep).startswith(os.path.join(self.root, "")):
-            self.root = os.path.commonpath([self.root or folder, folder])
+        if not self.root:
+            self.root = folder
+        elif not _holds(self.root, folder):
+            if "://" not in self.root + folder:
+                self.root = os.path.commonpath([self.root, folder])
+            elif self.root.partition("://")[0] == folder.partition("://")[0]:
+                scheme = folder.partition("://")[0] + "://"
+                self.root = scheme + posixpath.commonpath([each.removeprefix(scheme) for each in (self.root, folder)])
+            else:
+                raise ValueError(f"{folder} and {self.root} lie in different stores; give each a job of its own")
+
+
+def name_below(root: str, source: str) -> str:
+    return source[len(root) :].replace(os.sep, "/").lstrip("/")
+
+
+def _holds(folder: str, place: str) -> bool:
+    """Paths and URLs alike."""
+    return place.startswith(folder) and (
+        folder.endswith(("/", os.sep)) or place[len(folder) :][:1] in ("", "/", os.sep)
+    )
+
+
+def _located(place: PathLike) -> str:
+    if not storage.is_url(place):
+        return absolute(place)
+    system, path = storage.file_system(os.fspath(place))
+    return system.unstrip_protocol(path).rstrip("/")
 
 
 def _lacks_sidecars(folder: str) -> bool:

@@ -2,19 +2,16 @@
 
 import os
 import pickle
-import shutil
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple
-
-import filelock
+from typing import Any, NamedTuple
 
 from gpuseg.io.names import PRIVATE_FOLDER
 from gpuseg.jobs.records import FORMAT_VERSION, Destination, Order, Outcome
+from gpuseg.jobs.shares import NO_LOCKS, Claim
 
-_FILE = "ledger.sqlite"
 _COLUMNS = "name BLOB PRIMARY KEY, source BLOB, stamp TEXT, settings TEXT, outputs TEXT, status TEXT, digest TEXT"
 # The steps from each format version to the next, starting from an empty file.
 _UPGRADES = [
@@ -31,14 +28,14 @@ _UPGRADES = [
         "CREATE TABLE roots AS SELECT value AS folder FROM job WHERE key = 'root'",
         "DROP TABLE job",
     ],
+    ["ALTER TABLE images ADD COLUMN orientation INTEGER DEFAULT 1"],
 ]
-_NO_LOCKS = "its file system must support locks (on Lustre, mount it with flock), so choose another folder"
 _ADVICE = {
-    "SQLITE_BUSY": "close the program that has it open; if none has, " + _NO_LOCKS,
+    "SQLITE_BUSY": "close the program that has it open; if none has, " + NO_LOCKS,
     "SQLITE_FULL": "free some space and run this again",
     "SQLITE_IOERR_WRITE": "free some space and run this again",
-    "SQLITE_IOERR_LOCK": _NO_LOCKS,
-    "SQLITE_IOERR_RDLOCK": _NO_LOCKS,
+    "SQLITE_IOERR_LOCK": NO_LOCKS,
+    "SQLITE_IOERR_RDLOCK": NO_LOCKS,
 }
 
 
@@ -62,6 +59,7 @@ class Entry(NamedTuple):
     subject: str = ""
     frames: int = 0
     tile_size: int = 0
+    orientation: int = 1
 
 
 class Successor(NamedTuple):
@@ -88,6 +86,7 @@ class Ledger:
 
     def __init__(self, db: sqlite3.Connection, destination: Destination) -> None:
         self._db, self.destination = db, destination
+        self.queued = 0
 
     def commit(self) -> None:
         self._db.commit()
@@ -95,13 +94,12 @@ class Ledger:
     def _run(self, statement: str, *values: object) -> sqlite3.Cursor:
         return self._db.execute(statement, [os.fsencode(each) if isinstance(each, str) else each for each in values])
 
-    def root_for(self, folder: str) -> str:
-        """Where the output names of the inputs in `folder` start: the widest input folder of any job here."""
-        roots = [os.fsdecode(root) for (root,) in self._run("SELECT * FROM roots")]
-        if around := [root for root in roots if Path(folder).is_relative_to(root)]:
-            return min(around, key=len)
-        self._run("INSERT INTO roots VALUES (?)", folder)
-        return folder
+    def roots(self) -> list[str]:
+        return [os.fsdecode(root) for (root,) in self._run("SELECT * FROM roots")]
+
+    def note_root(self, root: str) -> None:
+        if root not in self.roots():
+            self._run("INSERT INTO roots VALUES (?)", root)
 
     def get(self, name: str) -> Entry | None:
         row = self._run("SELECT * FROM images WHERE name = ?", name).fetchone()
@@ -137,6 +135,7 @@ class Ledger:
         yield from (successor.name for successor in self.successors() if not successor.error)
 
     def enqueue(self, order: Order) -> None:
+        self.queued += 1
         self._run("INSERT INTO temp.queue VALUES (?, ?)", order.name, pickle.dumps(order))
 
     def orders(self) -> Iterator[Order]:
@@ -159,36 +158,67 @@ class Ledger:
             if successor:
                 self.put(successor.entry())
                 self.forget(successor)
-            change = "status = 'done', digest = ?, shape = ?, regions = ?, subject = ?, frames = ?, tile_size = ?"
-            values = (outcome.digest, " ".join(map(str, outcome.shape)), outcome.regions, outcome.subject)
-            self._run(f"UPDATE images SET {change} WHERE name = ?", *values, outcome.frames, outcome.tile_size, name)
+            facts = {
+                name: getattr(outcome, name)
+                for name in ("digest", "regions", "subject", "frames", "tile_size", "orientation")
+            }
+            facts |= {"shape": " ".join(map(str, outcome.shape))}
+            change = "".join(f", {column} = ?" for column in facts)
+            self._run(f"UPDATE images SET status = 'done'{change} WHERE name = ?", *facts.values(), name)
             if not outcome.digest:  # nothing vouches for these outputs, so the next run redoes them
                 self._run("UPDATE images SET stamp = '' WHERE name = ?", name)
 
 
 @contextmanager
-def open_ledger(folder: Path) -> Iterator[Ledger]:
-    """Take the output folder for this run alone. The system frees the lock however the process ends."""
-    private = folder / PRIVATE_FOLDER
-    private.mkdir(parents=True, exist_ok=True)
+def open_ledger(claim: Claim, own_inputs: Callable[[list[str]], Iterable[tuple[str, str]]]) -> Iterator[Ledger]:
+    """Each part of a job has a ledger of its own, so that no two machines ever write to one file.
+
+    `own_inputs` gives the source and the name of each of this run's inputs, for the roots of the earlier jobs here.
+    """
+    folder = claim.destination.folder
+    path = folder / PRIVATE_FOLDER / f"ledger{claim.tag}.sqlite"
     try:
-        lock = filelock.FileLock(private / "lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise RuntimeError(f"another job is writing to {folder}; wait for it or choose another folder") from None
-    except (OSError, NotImplementedError) as error:
-        advice = "let this user write to it" if isinstance(error, PermissionError) else _NO_LOCKS
-        raise OSError(f"cannot lock {folder} ({error}); {advice}") from error
-    path = private / _FILE
-    with lock, _staging(private) as staging:
-        try:
-            with closing(sqlite3.connect(path, check_same_thread=False)) as db:
-                _upgrade(db, folder)
-                yield Ledger(db, Destination(folder, staging))
-        except sqlite3.OperationalError as error:
-            advice = _ADVICE.get(error.sqlite_errorname, "check the disk and the folder's permissions")
-            raise OSError(f"cannot update {path}: {error}; {advice}") from error
-        except sqlite3.DatabaseError as error:
-            raise ValueError(f"{path} is damaged ({error}); delete it and rerun with overwrite=True") from error
+        with closing(sqlite3.connect(path, check_same_thread=False)) as db:
+            with claim.gate:
+                for other in sorted(path.parent.glob("ledger*.sqlite")):
+                    if other != path and not claim.is_sibling(other.name):
+                        _take_over(db, other, folder, own_inputs if claim.tag else None)
+            _upgrade(db, folder)
+            db.execute("CREATE TEMP TABLE queue (name BLOB PRIMARY KEY, pickled BLOB)")
+            yield Ledger(db, claim.destination)
+    except sqlite3.OperationalError as error:
+        advice = _ADVICE.get(error.sqlite_errorname, "check the disk and the folder's permissions")
+        raise OSError(f"cannot update {path}: {error}; {advice}") from error
+    except sqlite3.DatabaseError as error:
+        raise ValueError(f"{path} is damaged ({error}); delete it and rerun with overwrite=True") from error
+
+
+def _take_over(db: sqlite3.Connection, path: Path, folder: Path, own_inputs: Any) -> None:
+    """Moves rows here from the ledger of another split: those of `own_inputs`, or with None all.
+
+    So each output is in one ledger only, however the job was divided before.
+    """
+    with closing(sqlite3.connect(path)) as other:
+        for each in (db, other):
+            _upgrade(each, folder)
+            each.commit()
+    db.execute("ATTACH ? AS other", (os.fspath(path),))
+    db.execute("INSERT INTO main.roots SELECT * FROM other.roots EXCEPT SELECT * FROM main.roots")
+    db.execute("CREATE TEMP TABLE own (source BLOB, name BLOB)")
+    if own_inputs:
+        roots = [os.fsdecode(root) for (root,) in db.execute("SELECT * FROM main.roots")]
+        db.executemany("INSERT INTO own VALUES (?, ?)", (tuple(map(os.fsencode, each)) for each in own_inputs(roots)))
+    is_own = "source IN (SELECT source FROM own) OR name IN (SELECT name FROM own)" if own_inputs else "1"
+    for table in ("successors", "images"):
+        rows = f"other.{table} WHERE name IN (SELECT name FROM other.images WHERE {is_own})"
+        db.execute(f"REPLACE INTO main.{table} SELECT * FROM {rows}")
+        db.execute(f"DELETE FROM {rows}")
+    is_empty = not db.execute("SELECT 1 FROM other.images LIMIT 1").fetchall()
+    db.execute("DROP TABLE own")
+    db.commit()
+    db.execute("DETACH other")
+    if is_empty and path.name != "ledger.sqlite":
+        path.unlink()
 
 
 def _upgrade(db: sqlite3.Connection, folder: Path) -> None:
@@ -200,28 +230,14 @@ def _upgrade(db: sqlite3.Connection, folder: Path) -> None:
     for statement in (each for step in _UPGRADES[version:] for each in step):
         db.execute(statement)
     db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-    db.execute("CREATE TEMP TABLE queue (name BLOB PRIMARY KEY, pickled BLOB)")
 
 
 def origin_of(path: str) -> tuple[str, str] | None:
     """The source and its digest, for a path that is an image's name in some job's folder. Changes nothing."""
     for folder in Path(path).parents:
-        if (ledger := folder / PRIVATE_FOLDER / _FILE).is_file():
+        for ledger in (folder / PRIVATE_FOLDER).glob("ledger*.sqlite"):
             name = os.fsencode(Path(path).relative_to(folder).as_posix())
             with closing(sqlite3.connect(f"{ledger.as_uri()}?mode=ro", uri=True)) as db:
                 if row := db.execute("SELECT source, digest FROM images WHERE name = ?", (name,)).fetchone():
                     return os.fsdecode(row[0]), os.fsdecode(row[1])
     return None
-
-
-@contextmanager
-def _staging(private: Path) -> Iterator[Path]:
-    """Removing earlier runs' folders also stops a dead job's Dask workers from publishing anything more."""
-    for abandoned in private.glob("run-*"):
-        shutil.rmtree(abandoned.rename(private / f"run-{os.urandom(8).hex()}"), ignore_errors=True)
-    staging = private / f"run-{os.urandom(8).hex()}"
-    staging.mkdir()
-    try:
-        yield staging
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)

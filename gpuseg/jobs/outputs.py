@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gpuseg.jobs.records import Destination, Order, Outcome
 
-_FATAL = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
+FATAL_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
 
 
 def of_frame(frame: int, suffix: str) -> str:
@@ -47,7 +47,7 @@ class Outputs:
     def sync(self) -> None:
         """Wait until what has been written is on the disk."""
         for ending in self._endings:
-            _sync(self._prefix + ending)
+            sync_path(self._prefix + ending)
 
     def publish(self) -> None:
         """Call `sync` first."""
@@ -66,32 +66,36 @@ class Outputs:
     def failure(self, error: Exception) -> Outcome:
         """Drop what was written, and say why. Raises if no later order could succeed, as on a full disk."""
         for ending in self._endings:
-            _remove(self._prefix + ending)
-        folder, source = self.destination.folder, self.order.input.source
-        if isinstance(error, OSError) and error.errno in _FATAL:
-            raise OSError(f"cannot write to {folder}: {error.strerror}; put that right and run this again")
-        if not self.destination.staging.is_dir():
-            raise RuntimeError(f"{folder} is out of reach here, or another job has taken it over")
-        cause = error.strerror if isinstance(error, OSError) and error.filename == source else str(error)
-        return self.order.failure((cause or type(error).__name__).removeprefix(source).lstrip(": "))
+            remove_path(self._prefix + ending)
+        return self.order.failure(cause_of(error, self.order.input.source, self.destination))
 
     def _retire(self, path: str) -> None:
         """By way of the staging folder, so that a Zarr store is never seen half deleted."""
         if os.path.lexists(path):
             os.rename(path, self._prefix)
-            _remove(self._prefix)
+            remove_path(self._prefix)
 
 
-def _sync(path: str) -> None:
+def cause_of(error: Exception, source: str, destination: Destination | None = None) -> str:
+    """An input's error, without the input's name. Raises if no later input could succeed, as on a full disk."""
+    if destination and isinstance(error, OSError) and error.errno in FATAL_ERRORS:
+        raise OSError(f"cannot write to {destination.folder}: {error.strerror}; put that right and run this again")
+    if destination and not destination.staging.is_dir():
+        raise RuntimeError(f"{destination.folder} is out of reach here, or another job has taken it over")
+    cause = error.strerror if isinstance(error, OSError) and error.filename == source else str(error)
+    return (cause or type(error).__name__).removeprefix(source).removeprefix("the data").lstrip(": ")
+
+
+def sync_path(path: str) -> None:
     if os.path.isdir(path):
         for name in os.listdir(path):
-            _sync(os.path.join(path, name))
+            sync_path(os.path.join(path, name))
     else:
         with open(path, "r+b", buffering=0) as file:
             os.fsync(file.fileno())
 
 
-def _remove(path: str) -> None:
+def remove_path(path: str) -> None:
     if os.path.isdir(path) and not os.path.islink(path):
         shutil.rmtree(path)
     else:

@@ -13,8 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuseg.jobs.records import Outcome
-from gpuseg.jobs.work import Recipe, TooLarge, Work
+from gpuseg.jobs.work import Recipe, Work
 from gpuseg.system.budget import Budget
 from gpuseg.system.executors import Executor, Threads
 from gpuseg.system.memory import threads_with_room
@@ -26,7 +25,7 @@ GROUP_FILES, GROUP_BYTES = 32, 2**24  # the most files in a group, and the most 
 _END = object()  # follows the last piece of each input
 
 
-def process(works: Iterable[Work], recipe: Recipe, budget: Budget) -> Generator[Outcome | TooLarge, None, None]:
+def process(works: Iterable[Work], recipe: Recipe, budget: Budget) -> Generator[Any, None, None]:
     """What became of each input, in order. Raises only if no later one could succeed, as on a full disk."""
     pipeline = _Pipeline(recipe, budget.renewed())
     with contextlib.ExitStack() as stages:
@@ -44,12 +43,10 @@ class _Pipeline:
         self._recipe, self._budget = recipe, budget
         self._engine = engine = recipe.engine(budget)
         threads = min(budget.threads, threads_with_room())
-        # While one thread waits for a GPU, another gets the next batch ready.
-        takers = max(threads, 2) if engine.is_gpu else threads
-        self.takers = Threads("job", takers) if takers > 1 else Executor()
+        self.takers = Threads("job", threads) if threads > 1 else Executor()
         self.files = Threads("files", threads)
-        self._takers, self._group_size = takers, 1
-        for_a_gpu = 8 * engine.batch_pixels * 2 * takers if engine.is_gpu else 0
+        self._threads, self._group_size = threads, 1
+        for_a_gpu = 8 * engine.batch_pixels * 2 * threads if engine.is_gpu else 0
         self._most_held = max(HELD_BYTES, HELD_BYTES_PER_THREAD * threads, for_a_gpu)
         self._computing = threading.Semaphore(engine.workers)
         # Once it has freed such a block, glibc keeps twice as much for reuse, so a batch needs no page faults.
@@ -70,8 +67,8 @@ class _Pipeline:
         return (
             joint.images <= self._engine.batch_images
             and joint.pixels <= self._engine.batch_pixels
-            and max(4, 2 * self._takers) * joint.held <= self._most_held
-            and self._budget.has_room(max(2, self._takers) * joint.needed)
+            and max(4, 2 * self._threads) * joint.held <= self._most_held
+            and self._budget.has_room(max(2, self._threads) * joint.needed)
         )
 
     def has_room(self, batches: list[Packed[Any]]) -> bool:
@@ -105,7 +102,7 @@ def _kept(results: Iterable[tuple[Work, Any]]) -> Iterator[Work]:
             work.keep(stored)
 
 
-def _finish(works: list[Work]) -> list[Outcome | TooLarge]:
+def _finish(works: list[Work]) -> list[Any]:
     """All are synced before any is renamed, since a rename gives the next sync a folder to write too."""
     for work in works:
         work.sync()

@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from gpuseg.io.names import HIERARCHY
-from gpuseg.jobs.inputs import Inputs
+from gpuseg.jobs.inputs import Inputs, name_below
 from gpuseg.jobs.ledger import Entry, Ledger, Successor
 from gpuseg.jobs.outputs import endings_on_disk
 from gpuseg.jobs.records import Input, Order, Summary
@@ -23,7 +23,8 @@ class Planner:
     overwrite: bool
 
     def __post_init__(self) -> None:
-        self.folder, self.root = self.ledger.destination.folder, self.ledger.root_for(self.inputs.root)
+        self.folder, self.root = self.ledger.destination.folder, self.inputs.root_among(self.ledger.roots())
+        self.ledger.note_root(self.root)
         self._dropped = HIERARCHY if self.inputs.suffixes == (HIERARCHY,) else ""  # from the inputs' names
 
     def plan(self, summary: Summary) -> None:
@@ -50,9 +51,9 @@ class Planner:
 
     def _name(self, source: str) -> str:
         """Its path below the root. An input that was first run under a narrower root keeps the name it got then."""
-        name = source[len(os.path.join(self.root, "")) :].replace(os.sep, "/").removesuffix(self._dropped)
+        name = name_below(self.root, source).removesuffix(self._dropped)
         earlier = self.ledger.names_of(source)
-        if not earlier or name in earlier:
+        if not earlier or name in earlier or self.inputs.stated_root:
             return name
         is_taken = os.path.join(self.root, *earlier[0].split("/")) + self._dropped in self.inputs
         return name if is_taken else earlier[0]
@@ -115,7 +116,7 @@ class Planner:
             made = f"made with [{old.settings}]" if old.settings else "left by a run that stopped"
             clash = f"{self._path(old, outdated[0])} was {made}, not with [{self.settings}]"
         elif outdated and old.source != image.source:
-            clash = f"{self._path(old, outdated[0])} was made from {old.source}, not {image.source}"
+            raise FileExistsError(names_clash(self._path(old, outdated[0]), old.source, image.source))
         else:
             return
         raise FileExistsError(f"{clash}; choose another folder, or replace it with overwrite=True")
@@ -131,6 +132,13 @@ class Planner:
 
     def _seal(self, entry: Entry, suffixes: Iterable[str]) -> str:
         return stamp_of(self._path(entry, ending) for ending in self._on_disk(entry, suffixes))
+
+
+def names_clash(output: str, earlier: str, source: str) -> str:
+    return (
+        f"{output} was made from {earlier}, not {source}; to keep both, give root=FOLDER a folder that holds both, "
+        "or choose another output folder. overwrite=True would replace it"
+    )
 
 
 def ignores_case(folder: os.PathLike[str]) -> bool:

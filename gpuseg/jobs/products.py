@@ -2,16 +2,20 @@
 
 import io
 import os
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from gpuseg.api.tables import RegionTable
 from gpuseg.image.placement import Place
+from gpuseg.image.runs import Runs
 from gpuseg.io import names
 from gpuseg.io.labels import encode_labels, write_labels, write_png
+from gpuseg.io.shards import parquet
 from gpuseg.jobs.tables import write_table
 
 _PREVIEW_STAMP = "gpuseg preview, format version 1"
@@ -29,7 +33,7 @@ def write_label_file(path: str, labels: Any, place: Place, time: bool = False) -
 class Product(NamedTuple):
     """Its functions are called only for the outputs that are wanted."""
 
-    labels: Any  #: an array, or tiled labels that give one for any window
+    labels: Any  #: an array, `Runs` for the packed formats, or tiled labels that give an array for any window
     regions: int
     subject: str
     place: Place
@@ -58,8 +62,10 @@ class Extras:
     coco: bool = False
 
     def __post_init__(self) -> None:
-        if self.format not in names.LABELS:
-            raise ValueError(f"format is one of {', '.join(names.LABELS)}, not {self.format!r}")
+        if self.format not in (formats := names.LABELS | names.PACKED):
+            raise ValueError(f"format is one of {', '.join(formats)}, not {self.format!r}")
+        if self.format == "parquet":
+            parquet()
         if not names.POLYGONS.keys() >= set(self._polygon_formats):
             raise ValueError(f"polygons is True or one of {', '.join(names.POLYGONS)}, not {self.polygons!r}")
         if self.simplify is not None and not self.polygons:
@@ -70,8 +76,10 @@ class Extras:
             check_polygons(self.simplify)
 
     def check_tiled(self) -> None:
-        if self.format == "png":
-            raise ValueError("a PNG cannot be written in tiles; use the tif, zarr or npy format")
+        if self.format in ("png", *names.PACKED):
+            raise ValueError(
+                f"{self.format.replace('png', 'a PNG')} cannot be written in tiles; use the tif, zarr or npy format"
+            )
 
     @property
     def _polygon_formats(self) -> tuple[str, ...]:
@@ -82,7 +90,7 @@ class Extras:
     @property
     def suffixes(self) -> tuple[str, ...]:
         wanted = {
-            names.LABELS[self.format]: True,
+            (names.LABELS | names.PACKED)[self.format]: True,
             names.PREVIEW: self.preview,
             names.REGIONS: self.table,
             names.EDGES: self.table,
@@ -91,6 +99,16 @@ class Extras:
             names.COCO: self.coco,
         }
         return tuple(suffix for suffix, is_wanted in wanted.items() if is_wanted)
+
+    def encoded(self, suffix: str, product: Product, image_name: str) -> bytes:
+        """A further output, for a packed file."""
+        if suffix not in (names.COCO, *names.POLYGONS.values()):
+            _encode(buffer := io.BytesIO(), suffix, product)
+            return buffer.getvalue()
+        with tempfile.TemporaryDirectory() as folder:  # their libraries write only to paths
+            path = os.path.join(folder, "labels" + suffix)
+            self.write(path, suffix, product._replace(labels=product.labels.labels()), image_name)
+            return Path(path).read_bytes()
 
     def write(self, path: str, suffix: str, product: Product, image_name: str) -> None:
         if suffix in names.LABELS.values():
@@ -119,7 +137,7 @@ def _encode(file: BinaryIO, suffix: str, product: Product) -> None:
         write_table(file, product.table().regions if suffix == names.REGIONS else product.table().edges)
 
 
-def preview_of(image: Any, labels: np.ndarray) -> np.ndarray:
+def preview_of(image: Any, labels: np.ndarray | Runs) -> np.ndarray:
     from gpuseg.pictures import boundaries
 
-    return boundaries(image, labels)
+    return boundaries(image, labels.labels() if isinstance(labels, Runs) else labels)

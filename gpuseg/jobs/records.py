@@ -3,9 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 #: Of the ledger and the manifest.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_EXAMPLES = 3
 
 
 @dataclass(frozen=True)
@@ -14,9 +16,10 @@ class Input:
 
     source: str
     bands: tuple[str, ...] = ()
-    layers: dict[str, str] = field(default_factory=dict)
+    layers: dict[str, Any] = field(default_factory=dict)
     companions: tuple[str, ...] = ()  #: the world files, a VRT's sources and the like
     error: str = ""  #: why it cannot be read, if that is known already
+    data: bytes | None = field(default=None, repr=False)  #: of a shard's member, whose layers may be bytes too
 
     @property
     def image_files(self) -> tuple[str, ...]:
@@ -48,7 +51,8 @@ class Outcome:
     """What became of one input. `error` is empty if all went well.
 
     `shape` is that of one time point, and `frames` is their number if there are several, or else 0.
-    `tile_size` is 0 unless it was done in tiles. `removed` is as in `Summary`.
+    `tile_size` is 0 unless it was done in tiles. `removed` is as in `Summary`. `orientation` is the file's EXIF tag.
+    A shard has one outcome for itself, with no shape, and one for each image in it that failed.
     """
 
     source: str
@@ -61,6 +65,7 @@ class Outcome:
     frames: int = 0
     tile_size: int = 0
     removed: int = 0
+    orientation: int = 1
 
 
 @dataclass
@@ -70,7 +75,7 @@ class Summary:
     Attributes
     ----------
     total : int
-        The inputs found. At the end it is `done + skipped + failed`.
+        The images found. A shard's are added once it has been read. At the end it is `done + skipped + failed`.
     done, skipped, failed : int
         Those finished by this run, those already finished before it, and those with an error.
     regions, pixels : int
@@ -79,6 +84,10 @@ class Summary:
         How many of those were taken for a "photo" and for a "scene".
     examples : dict
         For each of those subjects, the first few images that were taken for it.
+    turned : int
+        How many of those are stored on their side or mirrored, by their EXIF orientation.
+    shards : (int, int) or None
+        The shards that have been dealt with, and their number.
     tiled : int
         How many of those were done in tiles.
     removed : int
@@ -106,7 +115,25 @@ class Summary:
     tiled: int = 0
     removed: int = 0
     tiles: tuple[str, int, int] | None = None
+    turned: int = 0
+    shards: tuple[int, int] | None = None
     examples: dict[str, list[str]] = field(default_factory=dict)
+
+    def count_image(self, source: str, pixels: int, regions: int, subject: str, orientation: int) -> None:
+        """One that has been finished."""
+        self.done, self.pixels, self.regions = self.done + 1, self.pixels + pixels, self.regions + regions
+        self.turned += orientation != 1
+        if subject:
+            self.subjects[subject] += 1
+            if self.subjects[subject] <= _EXAMPLES:
+                self.examples.setdefault(subject, []).append(source)
+
+    def add(self, other: "Summary") -> None:
+        """The counts of a shard."""
+        for name in ("done", "regions", "pixels", "turned", "subjects", "passed_over"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+        for subject, sources in other.examples.items():
+            self.examples[subject] = (self.examples.get(subject, []) + sources)[:_EXAMPLES]
 
 
 @dataclass(frozen=True)

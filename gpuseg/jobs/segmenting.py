@@ -16,7 +16,10 @@ from gpuseg.batching import execution
 from gpuseg.image import limits
 from gpuseg.image.placement import Place
 from gpuseg.image.raster import Raster
-from gpuseg.io.reading import open_source
+from gpuseg.image.runs import Runs
+from gpuseg.io.contents import size_of
+from gpuseg.io.names import PACKED
+from gpuseg.io.reading import PlainPhoto, open_source
 from gpuseg.jobs.products import Extras, Product, preview_of
 from gpuseg.jobs.records import Input, Order
 from gpuseg.jobs.settings import spelled, those_set
@@ -27,13 +30,24 @@ from gpuseg.tree.file import encode
 from gpuseg.version import VERSION
 
 _FOR_ANY_IMAGE = {"subject", "value_range"}  # settings that can be tried on one grey pixel
+_NOWHERE = Place()
 _DECODING_COPIES = 3  # the decoder's buffer, its array, and one converted or turned copy
 _BYTES_OF_A_LAYER = 8  # for each pixel, while it is decoded
 _BYTES_TO_WRITE = 24  # for each pixel: the labels, and their copies in a preview or a hierarchy's file
 
 
 def opened_image(image: Input, reading: dict[str, Any], lacks_sidecars: bool = False) -> Any:
-    return open_source(list(image.bands) or image.source, reading | image.layers, lacks_sidecars)
+    file = image.source if image.data is None else image.data
+    return open_source(list(image.bands) or file, reading | image.layers, lacks_sidecars)
+
+
+@functools.lru_cache(maxsize=1024)
+def _working_bytes(method: Any, backend: str, shape: tuple[int, ...], bands: int, dtype: np.dtype, place: Place) -> int:
+    zeros = np.broadcast_to(np.zeros((), dtype), (*shape, bands))
+    blank = Raster(
+        zeros, spacing=place.spacing, georeference=place.georeference, unit=getattr(place.spacing, "unit", None)
+    )
+    return int(method.bytes_needed(blank) * startup.resolve(backend).memory_factor)
 
 
 @dataclass(frozen=True)
@@ -54,7 +68,8 @@ class Segmenting:
     @property
     def _task(self) -> execution.Task:
         has_table = bool(self.extras.table or self.extras.polygons)
-        return self.segmentation.task(labels=True, tree=self.extras.save_hierarchy, table=has_table)
+        tree, as_runs = self.extras.save_hierarchy, self.extras.format in PACKED
+        return self.segmentation.task(labels=True, tree=tree, table=has_table, as_runs=as_runs)
 
     def check(self) -> None:
         """Raise now, and not once for every file, for an option that no image could take."""
@@ -80,21 +95,21 @@ class Segmenting:
         launching = backend.launching(own.device)
         return Engine(backend.name, own.threads, launching.host_batch_pixels, launching.batch_images, backend.on_device)
 
-    def open(self, order: Order, engine: Engine) -> Opened:
-        image = order.input
-        source = opened_image(image, self.reading, lacks_sidecars=not image.companions)
+    def open(self, image: Input, engine: Engine, tile_size: int | None) -> Opened:
+        is_alone = not (self.reading or image.layers or image.bands or image.companions)
+        source = is_alone and PlainPhoto.of(image.source if image.data is None else image.data)
+        source = source or opened_image(image, self.reading, lacks_sidecars=not image.companions)
         shape, pixels = source.shape, math.prod(source.shape)
-        bands = len(self.reading.get("bands", ())) or source.bands
-        zeros = np.broadcast_to(np.zeros((), source.dtype), (*shape, bands))
-        blank = Raster(zeros, spacing=source.spacing, georeference=source.georeference, unit=source.unit)
-        working = int(self._task.bytes_needed(blank) * startup.resolve(self.backend).memory_factor)
-        read = source.nbytes + sum(max(_BYTES_OF_A_LAYER * pixels, os.path.getsize(f)) for f in image.layers.values())
+        bands, place = len(self.reading.get("bands", ())) or source.bands, Place.of(source)
+        method: Any = self.segmentation.method
+        working = _working_bytes(method, engine.name, shape, bands, source.dtype, place)
+        read = source.nbytes + sum(max(_BYTES_OF_A_LAYER * pixels, size_of(f)) for f in image.layers.values())
         on_host = source.nbytes if engine.is_gpu else working
         needed = max(_DECODING_COPIES * source.nbytes, read + max(on_host, _BYTES_TO_WRITE * pixels))
         too_large = ""
         if pixels > limits.MAX_PIXELS:
             too_large = f"it has {pixels:,} pixels and the limit for a whole image is {limits.MAX_PIXELS:,}"
-        elif order.tile_size or (order.tile_size is None and self.tile_size and max(shape) > self.tile_size):
+        elif tile_size or (tile_size is None and self.tile_size and max(shape) > self.tile_size):
             too_large = "tiles were asked for"
         frames = source.frames if source.frames > 1 and "frame" not in self.reading else 0
         if frames and self.extras.format == "png":
@@ -112,10 +127,11 @@ class Segmenting:
             for (image, frame, raster), result in zip(loaded, results, strict=True)
         ]
 
-    def _product(self, image: Input, frame: int | None, raster: Raster, result: Any) -> Product:
-        labels, place = result.labels, Place.of(raster)
+    def _product(self, image: Input, frame: int | None, raster: Any, result: Any) -> Product:
+        labels, place = result.labels, Place.of(raster) if isinstance(raster, Raster) else _NOWHERE
+        values = labels.values if isinstance(labels, Runs) else labels
         # Markers name their own regions; any others are numbered 1..n.
-        count = np.count_nonzero(np.unique(labels)) if "markers" in image.layers else labels.max()
+        count = np.count_nonzero(np.unique(values)) if "markers" in image.layers else values.max()
         return Product(
             labels,
             int(count),
@@ -153,5 +169,5 @@ class Segmenting:
         return place.to_json() | {
             "reading": self.reading | those_set({"frame": frame}),
             "bands": [os.path.relpath(band, os.path.dirname(image.source)) for band in image.bands],
-            "digest": digest_of_pixels(image.image_files),
+            "digest": digest_of_pixels(image.image_files) if image.data is None else "",
         }

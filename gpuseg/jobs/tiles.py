@@ -3,7 +3,7 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +14,13 @@ from gpuseg.jobs.work import Opened, Recipe, TooLarge
 _FOLDER = "tiles"
 
 
-def process_in_tiles(
-    large: TooLarge, recipe: Recipe, destination: Destination, client: Any, progress: Callable[[str, int, int], None]
-) -> Outcome:
-    from gpuseg import tiling
-
+def process_in_tiles(large: TooLarge, recipe: Recipe, destination: Destination, workers: Any) -> Outcome:
     cause = large.cause.partition(";")[0]
     if large.order.tile_size == 0:
         return large.order.failure(
             f"{cause}, and tiles might not match its outputs, made whole; delete them to redo it"
         )
-    work, workers = FileWork(large.order, recipe, destination), tiling.Workers(client, progress)
+    work = FileWork(large.order, recipe, destination)
     scratch = _scratch(destination, large.order.name)
 
     def segment(frame: int | None) -> None:
@@ -38,7 +34,7 @@ def process_in_tiles(
     work.attempt(None, work.take_digest)
     for frame in range(large.frames) or [None]:
         work.attempt(frame, segment, frame)
-    if client is not None and client.status != "running":
+    if workers.client is not None and workers.client.status != "running":
         raise ConnectionError  # no fault of this image's, so its tiles are kept
     work.sync()
     outcome = work.finish()
@@ -48,7 +44,7 @@ def process_in_tiles(
 
 def remove_tiles(destination: Destination, kept: Iterable[str]) -> None:
     """Of all images but those named. A later run may have finished whole what an earlier one began in tiles."""
-    if (folder := destination.staging.parent / _FOLDER).is_dir():
+    if (folder := _folder(destination)).is_dir():
         abandoned = set(folder.iterdir())
         for name in kept:
             abandoned.discard(_scratch(destination, name))
@@ -59,4 +55,9 @@ def remove_tiles(destination: Destination, kept: Iterable[str]) -> None:
 
 
 def _scratch(destination: Destination, name: str) -> Path:
-    return destination.staging.parent / _FOLDER / hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
+    return _folder(destination) / hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
+
+
+def _folder(destination: Destination) -> Path:
+    """Each part of a job has its own, named like its staging folder."""
+    return destination.staging.with_name(_FOLDER + "".join(destination.staging.name.partition(".")[1:]))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from gpuseg.jobs.products import Extras, Product
-from gpuseg.jobs.records import Input, Order, Outcome
+from gpuseg.jobs.records import Input, Order
 from gpuseg.system.budget import Budget
 from gpuseg.system.scheduling import Load
 
@@ -50,7 +50,8 @@ class Recipe(Protocol):
 
     def engine(self, budget: Budget) -> Engine: ...
 
-    def open(self, order: Order, engine: Engine) -> Opened: ...
+    def open(self, image: Input, engine: Engine, tile_size: int | None) -> Opened:
+        """`tile_size` is as in `Order`."""
 
     def load(self, image: Input, opened: Opened, frame: int | None) -> Any: ...
 
@@ -63,7 +64,7 @@ class Recipe(Protocol):
 class TooLarge:
     """An order that is put off until it can have all the memory, or with `needs_tiles` be done in tiles."""
 
-    order: Order
+    order: Any
     cause: str
     frames: int = 0
     needs_tiles: bool = False
@@ -91,5 +92,8 @@ class Work(Protocol):
     def sync(self) -> None:
         """Waits until all that was written is on the disk."""
 
-    def finish(self) -> Outcome | TooLarge:
-        """Publishes the outputs. Raises only if no later input could succeed, as on a full disk."""
+    def finish(self) -> Any:
+        """Publishes the outputs, and says what became of the input.
+
+        Raises only if no later input could succeed, as on a full disk.
+        """

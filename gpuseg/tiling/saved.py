@@ -72,7 +72,11 @@ def place_in(facts: dict[str, Any]) -> Place | None:
 class HierarchyInTiles(Hierarchy):
     """What `gpuseg.load` gives for a tiled file. Cuts read it tile by tile, and its arrays are loaded at first use."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: file.Saved) -> None:
+        if isinstance(path, bytes):  # its tiles are read from a file, one at a time
+            self._folder = tempfile.TemporaryDirectory(prefix="gpuseg-")
+            (copy := Path(self._folder.name, "tree")).write_bytes(path)
+            path = copy
         self._tiled = tiled = open_tiled(path, "")
         self.method, self.n_auto = "perceptual", tiled.n_auto
         self.subject, self.min_size, self.piece_areas = tiled.subject, tiled.min_size, tiled.pieces

@@ -1,14 +1,14 @@
 """The `.gpuseg` file, which keeps one hierarchy. docs/hierarchies.md describes the format."""
 
 import contextlib
+import io
 import json
 import math
 import os
 import struct
 import zlib
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from gpuseg.image.limits import check_size
 from gpuseg.system.memory import check_host_memory
 from gpuseg.tree.nodes import Tree, check_merges
 
+#: A file's path, or its bytes.
+Saved = str | os.PathLike[str] | bytes
 WHOLE, TILED = 1, 2  # the format's versions; a tiled image's hierarchy is kept tile by tile
 
 _MAGIC = b"\x89GPUSEG\n"
@@ -24,40 +26,42 @@ _MAGIC = b"\x89GPUSEG\n"
 _PREFIX = struct.Struct("<8sII")
 
 
-def read(path: str | os.PathLike[str]) -> dict[str, Any]:
+def read(path: Saved) -> dict[str, Any]:
     """The arguments that make the file's `Hierarchy`."""
     found, packed = _open(path)
     with reporting_damage(path):
         return _decode(found, packed)
 
 
-def is_tiled(path: str | os.PathLike[str]) -> bool:
-    with Path(path).open("rb") as file:
+def is_tiled(path: Saved) -> bool:
+    with _opened(path) as file:
         return file.read(len(_MAGIC) + 4) == _MAGIC + TILED.to_bytes(4, "little")
 
 
-def header(path: str | os.PathLike[str]) -> dict[str, Any]:
+def header(path: Saved) -> dict[str, Any]:
     """A file's header. It always has `shape`, the writer's `notes`, `tiled`, and `size`: its own length in bytes."""
     return _open(path)[0]
 
 
 @contextlib.contextmanager
-def reporting_damage(path: str | os.PathLike[str]) -> Iterator[None]:
+def reporting_damage(path: Saved) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError, KeyError, RecursionError, zlib.error) as error:
-        raise ValueError(f"{path} is damaged ({error}); segment the image again") from None
+        raise ValueError(f"{_name(path)} is damaged ({error}); segment the image again") from None
 
 
-def _open(path: str | os.PathLike[str]) -> tuple[dict[str, Any], bytes]:
+def _open(path: Saved) -> tuple[dict[str, Any], bytes]:
     """The checked header, and what follows it unless the file is tiled."""
-    with Path(path).open("rb") as file:
+    with _opened(path) as file:
         prefix = file.read(_PREFIX.size)
         if not _MAGIC.startswith(prefix[: len(_MAGIC)]):
-            raise ValueError(f"{path} is not a gpuseg hierarchy; Hierarchy.save and --save-hierarchy write one")
+            raise ValueError(f"{_name(path)} is not a gpuseg hierarchy; Hierarchy.save and --save-hierarchy write one")
         _, version, checksum = _PREFIX.unpack(prefix.ljust(_PREFIX.size, b"\0"))
         if version > TILED:
-            raise ValueError(f"{path} has format version {version} and this release reads {TILED}; upgrade gpuseg")
+            raise ValueError(
+                f"{_name(path)} has format version {version} and this release reads {TILED}; upgrade gpuseg"
+            )
         line, rest = file.readline(), b"" if version == TILED else file.read()
     with reporting_damage(path):
         if version < WHOLE or not line or zlib.crc32(rest, zlib.crc32(line)) != checksum:
@@ -66,6 +70,14 @@ def _open(path: str | os.PathLike[str]) -> tuple[dict[str, Any], bytes]:
         if len(found["shape"]) not in (2, 3) or not are_counts(*found["shape"]) or type(found["notes"]) is not dict:
             raise ValueError("its header is impossible")
     return found, rest
+
+
+def _opened(path: Saved) -> BinaryIO:
+    return io.BytesIO(path) if isinstance(path, bytes) else open(path, "rb")
+
+
+def _name(path: Saved) -> str:
+    return "the data" if isinstance(path, bytes) else os.fspath(path)
 
 
 def are_counts(*values: Any) -> bool:

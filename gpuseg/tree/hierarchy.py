@@ -2,7 +2,7 @@
 
 import functools
 import os
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -118,7 +118,9 @@ class Hierarchy:
         """The `n_segments` that leave so many regions in all. They are fewer where a mask's specks come on top."""
         if self.n_leaves - len(self.merges) <= 1:
             return regions
-        return np.searchsorted(counts_with_specks(self.n_leaves, self.piece_areas, self.min_size), regions) + 1
+        return np.searchsorted(
+            counts_with_specks(self.n_leaves, self.piece_areas, self.min_size), regions, "right"
+        ).clip(1)
 
     def regions_after(self, applied: int) -> np.ndarray:
         """The table of `leaf_regions` after so many merges."""
@@ -131,9 +133,12 @@ class Hierarchy:
         first_leaf = first_leaf[top[:n]]
         return np.append(0, np.cumsum(first_leaf == np.arange(n))[first_leaf]).astype(np.int32)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes one compact file, which `gpuseg.load` opens. It appears whole or not at all."""
-        write_atomically(path, file.encode(self))
+    def save(self, path: str | os.PathLike[str] | BinaryIO) -> None:
+        """Writes one compact file, which `gpuseg.load` opens. At a path it appears whole or not at all."""
+        if isinstance(path, str | os.PathLike):
+            write_atomically(path, file.encode(self))
+        else:
+            path.write(file.encode(self))
 
     def to_linkage(self) -> np.ndarray:
         """The (n - 1, 4) linkage matrix of `scipy.cluster.hierarchy`."""

@@ -2,7 +2,7 @@
 #include "base/batch.cuh"
 
 struct HueSums {
-    i64 used, coloured, varied, greenish, light_squared, chroma_squared, light_by_red, light_by_blue;
+    i64 used, coloured, varied, purple, light_squared, chroma_squared, light_by_red, light_by_blue;
 };
 
 // The place of one of the lattice's lines along an axis of this length.
@@ -34,13 +34,13 @@ void sum_hues(Batch batch, const u16* levels, HueSums* hues) {
                 if (differs(x > 0, pixel - 1) || differs(x + 1 < width, pixel + 1) || differs(y > 0, pixel - width) ||
                     differs(y + 1 < height, pixel + width)) {
                     const i64 light = red + green + blue, a = red - green, b = blue - green;
-                    sums.varied += 1, sums.greenish += lesser(a, b) < -VISIBLE_STEP;
+                    sums.varied += 1, sums.purple += lesser(a, b) > 0;
                     sums.light_squared += light * light, sums.chroma_squared += a * a + b * b;
                     sums.light_by_red += light * a, sums.light_by_blue += light * b;
                 }
             }
         const HueSums total = {block_sum(sums.used),         block_sum(sums.coloured),      block_sum(sums.varied),
-                            block_sum(sums.greenish),     block_sum(sums.light_squared), block_sum(sums.chroma_squared),
+                            block_sum(sums.purple),     block_sum(sums.light_squared), block_sum(sums.chroma_squared),
                             block_sum(sums.light_by_red), block_sum(sums.light_by_blue)};
         if (is_first_thread()) hues[index] = total;
     }

@@ -54,7 +54,7 @@ CHANGES = {
     "subjects": [
         (subjects, "MOST_UNEVENNESS", 0.016),
         (subjects, "BACKGROUND_SHARE", 0.45),
-        (subjects, "TISSUE_LEEWAY", 3),
+        (subjects, "TISSUE_LEEWAY", 1),
     ],
     "drawings": [(subjects, "CRISP_SHARE", 1.01)],
     "scaling": [

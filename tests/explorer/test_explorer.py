@@ -28,9 +28,10 @@ def test_cuts_and_hovering_agree_with_python(show, masked):
     for count in 1, 60, 99_999:
         tab.page.mouse.move(0, 0)
         tab.cut(count)
-        labels = tree.cut(max(count, len(tree.piece_areas)))
+        labels = tree.cut(n_segments := int(tree.n_segments_for(np.clip(count, len(tree.piece_areas), tree.n_leaves))))
+        assert labels.max() == tab.count
         means = pictures.mean_colors(image, labels)
-        assert tab.calls == [f"labels = tree.cut(n_segments={labels.max()})"]
+        assert tab.calls == [f"labels = tree.cut(n_segments={n_segments})"]
         overlay = tab.sampled("overlay", shape)
         assert np.array_equal(overlay[..., 3] > 0, labels > 0)
         assert np.array_equal(overlay[labels > 0, :3], means[labels > 0])

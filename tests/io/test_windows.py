@@ -153,10 +153,10 @@ def test_layers_may_be_files(tmp_path):
         read(image, mask=tmp_path / "short.png")
 
 
-def test_a_boundary_map_from_a_file_spans_0_to_1(tmp_path):
+def test_a_boundary_map_from_a_file_is_the_array_that_was_saved(tmp_path):
     Image.fromarray(RGB).save(tmp_path / "a.png")
     Image.fromarray(RGB[..., 0]).save(tmp_path / "edges.png")
-    assert np.allclose(read(tmp_path / "a.png", edges=tmp_path / "edges.png").edges, RGB[..., 0] / 255)
+    assert np.array_equal(read(tmp_path / "a.png", edges=tmp_path / "edges.png").edges, RGB[..., 0])
 
 
 def test_a_mask_serves_every_time_point_or_has_one_for_each(tmp_path):

@@ -1,9 +1,11 @@
 """Folders of small images, and ways to look at what a job made of them."""
 
 import csv
+import io
 import os
 import subprocess
 import sys
+import tarfile
 import time
 from pathlib import Path
 
@@ -23,6 +25,11 @@ def picture(seed):
     return blocks.repeat(8, 0).repeat(8, 1)
 
 
+def shifted(seed):
+    """Unlike those of `picture`, its automatic labels tell the seeds apart."""
+    return np.roll(picture(seed), (seed % 5, seed % 7), (0, 1))
+
+
 def make_photos(folder, names):
     """`names` are relative paths, or how many files to make. File i holds `picture(i)`."""
     names = [f"{i % 3}/{i:04}.png" for i in range(names)] if isinstance(names, int) else names
@@ -30,6 +37,30 @@ def make_photos(folder, names):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(picture(seed)).save(folder / name)
     return folder
+
+
+def encoded(pixels, ending="png"):
+    Image.fromarray(pixels).save(file := io.BytesIO(), Image.registered_extensions()[f".{ending}"])
+    return file.getvalue()
+
+
+def write_tar(path, members):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with tarfile.open(path, "w:gz" if str(path).endswith("gz") else "w") as archive:
+        for name, data in members.items():
+            (entry := tarfile.TarInfo(name)).size = len(data)
+            archive.addfile(entry, io.BytesIO(data))
+    return path
+
+
+def make_shards(folder, count, each=3):
+    """Image j of shard i is `shifted(i * each + j)`, and has that number as its key."""
+    for shard in range(count):
+        write_tar(
+            Path(folder, f"{shard}.tar"),
+            {f"{n}.png": encoded(shifted(n)) for n in range(shard * each, (shard + 1) * each)},
+        )
+    return Path(folder)
 
 
 def write_scene(path, pixels, size=10):

@@ -10,6 +10,7 @@ import pytest
 from gpuseg.jobs import segment_files, spreading
 from gpuseg.jobs.cutting import Cutting
 from gpuseg.jobs.products import Extras
+from gpuseg.jobs.receipts import Store
 from gpuseg.jobs.records import Destination, Input, Order
 from gpuseg.system.budget import Budget
 from gpuseg.system.executors import Cluster
@@ -93,7 +94,10 @@ def test_a_worker_of_a_job_that_has_ended_writes_nothing(collection, tmp_path):
     with pytest.raises(RuntimeError, match="taken it over"):
         list(
             spreading.process_here(
-                [task], Cutting(Cut(), Extras()), Destination(tmp_path, tmp_path / "removed"), Budget()
+                [task],
+                Cutting(Cut(), Extras()),
+                Store(str(tmp_path), Destination(tmp_path, tmp_path / "removed")),
+                Budget(),
             )
         )
     assert not contents(tmp_path)

@@ -36,7 +36,14 @@ def test_label_files_equal_segment(format):
     assert row == {
         **{"path": os.path.abspath("photos/dog.tif"), "status": "done", "error": "", "regions": "5"},
         **{"width": "32", "height": "24", "depth": "1"},
-        **{"labels": f"./dog.tif.labels.{format}", "subject": "photo", "frames": "1", "format_version": "2"},
+        **{
+            "labels": f"./dog.tif.labels.{format}",
+            "subject": "photo",
+            "frames": "1",
+            "orientation": "1",
+            "images": "1",
+            "format_version": "3",
+        },
     }
 
 

@@ -77,7 +77,7 @@ def test_an_image_that_cannot_fit_or_be_tiled_is_not_read(cubes, monkeypatch):
 def test_a_job_makes_the_batches_that_its_backend_wants(monkeypatch):
     segment_files(photos := make_photos(Path("photos"), 20), "host")
     sizes, compute = [], Segmenting.compute
-    monkeypatch.setattr(Segmenting, "engine", lambda *_: Engine("cuda", 2, 8 * 24 * 32, 100, is_gpu=True))
+    monkeypatch.setattr(Segmenting, "engine", lambda *_: Engine("cpu", 2, 8 * 24 * 32, 100, is_gpu=True))
     monkeypatch.setattr(Segmenting, "compute", lambda *call: sizes.append(len(call[1])) or compute(*call))
     segment_files(photos, "device")
     assert (results("device"), sorted(sizes)) == (results("host"), [4, 8, 8])
@@ -89,7 +89,7 @@ def test_a_bad_file_costs_its_group_nothing(is_gpu, monkeypatch):
     for path in (bad := sorted(photos.glob("*/*.png"))[::9]):  # some lack a header, and some only their pixels
         path.write_bytes(path.read_bytes()[: 80 * (int(path.stem) % 2)])
     monkeypatch.setenv("GPUSEG_THREADS", "3")
-    monkeypatch.setattr(Segmenting, "engine", lambda *_: Engine("any", 2, 2**20, 40, is_gpu))
+    monkeypatch.setattr(Segmenting, "engine", lambda *_: Engine("cpu", 2, 2**20, 40, is_gpu))
     assert counts(segment_files(photos, "out")) == (100 - len(bad), 0, len(bad))
     lost = {f"{path.relative_to(photos).as_posix()}.labels.tif" for path in bad}
     assert results("out") == {name: data for name, data in results("whole").items() if name not in lost}

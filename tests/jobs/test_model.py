@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import itertools
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -16,7 +18,8 @@ from PIL import Image
 import gpuseg
 from gpuseg.io import read_labels
 from gpuseg.jobs import ledger, segment_files
-from tests.jobs.support import counts, manifest, picture
+from gpuseg.jobs.receipts import Store
+from tests.jobs.support import counts, encoded, manifest, picture, write_tar
 
 NAMES = ["a.bmp", "b.bmp", "sub/a.bmp", "sub/deep/c.bmp"]
 DAMAGED = -1
@@ -125,3 +128,85 @@ class Jobs(RuleBasedStateMachine):
 
 TestJobs = Jobs.TestCase
 TestJobs.settings = settings(max_examples=20, stateful_step_count=15)
+
+
+class PackedJobs(RuleBasedStateMachine):
+    """The same for shards and parts. `inputs` has each shard's seeds, and `results` its output's seeds and count."""
+
+    @initialize()
+    def start(self):
+        self.scratch = Path(tempfile.mkdtemp())
+        self.shards, self.out, self.inputs, self.results = self.scratch / "shards", self.scratch / "out", {}, {}
+        self.write_shard("0.tar", (0,))
+
+    def teardown(self):
+        shutil.rmtree(getattr(self, "scratch", ""), ignore_errors=True)
+
+    def output_of(self, name):
+        return self.out / f"{name}.labels.parquet"
+
+    def holds(self, name, seeds, count):
+        found = [labels for _, labels in gpuseg.io.read_packed(self.output_of(name))]
+        return np.array_equal(found, [expected(seed, count) for seed in seeds if seed != DAMAGED])
+
+    @rule(
+        name=st.sampled_from(["0.tar", "1.tar", "sub/0.tar"]),
+        seeds=st.lists(st.integers(DAMAGED, 3), min_size=1, max_size=3),
+    )
+    def write_shard(self, name, seeds):
+        members = {
+            f"{place}.png": b"BM" if seed == DAMAGED else encoded(picture(seed)) for place, seed in enumerate(seeds)
+        }
+        self.clock = getattr(self, "clock", 0) + 1
+        os.utime(write_tar(self.shards / name, members), (self.clock, self.clock))
+        self.inputs[name] = tuple(seeds)
+
+    @rule(name=st.sampled_from(["0.tar", "1.tar"]))
+    def delete_output(self, name):
+        self.output_of(name).unlink(missing_ok=True)
+        self.results.pop(name, None)
+
+    @rule(
+        part=st.sampled_from([(0, 1), (0, 2), (1, 2)]),
+        count=st.sampled_from([2, 5]),
+        overwrite=st.booleans(),
+        writes=st.none() | st.integers(0, 5),
+    )
+    def job(self, part, count, overwrite, writes):
+        """With `writes`, it is killed after so many receipts."""
+        names, budget, note = sorted(self.inputs)[part[0] :: part[1]], itertools.count(), Store._note
+
+        def noting(*call):
+            if writes is not None and next(budget) >= writes:
+                raise KeyboardInterrupt
+            note(*call)
+
+        has_other_settings = any(self.results[name][1] != count for name in names if name in self.results)
+        try:
+            with mock.patch.object(Store, "_note", noting):
+                summary = segment_files(
+                    self.shards, self.out, format="parquet", part=part, n_segments=count, overwrite=overwrite
+                )
+        except FileExistsError:
+            assert not overwrite and (has_other_settings or self.was_killed)
+        except KeyboardInterrupt:
+            self.was_killed = True
+            for name in names:
+                if self.output_of(name).exists() and self.holds(name, self.inputs[name], count):
+                    self.results[name] = self.inputs[name], count
+        else:
+            assert overwrite or not has_other_settings or self.was_killed
+            seeds = [seed for name in names for seed in self.inputs[name]]
+            assert (summary.total, summary.failed) == (len(seeds), seeds.count(DAMAGED))
+            self.results |= {name: (self.inputs[name], count) for name in names}
+
+    was_killed = False
+
+    @invariant()
+    def each_output_is_whole_and_right(self):
+        assert set(self.out.rglob("*.parquet")) == set(map(self.output_of, self.results))
+        assert all(self.holds(name, *result) for name, result in self.results.items())
+
+
+TestPackedJobs = PackedJobs.TestCase
+TestPackedJobs.settings = settings(max_examples=20, stateful_step_count=15)

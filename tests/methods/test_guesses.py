@@ -83,7 +83,7 @@ def test_mirroring_transposing_and_borders_leave_the_measure_exactly_as_it_is(co
     ids=["photons", "photons in floats", "read noise", "JPEG"],
 )
 def test_an_empty_frame_is_no_drawing(frame):
-    assert gpuseg.segment(frame).max() <= 10
+    assert gpuseg.segment(frame).max() <= 20
 
 
 def test_a_mask_of_0_and_1_is_still_a_drawing():

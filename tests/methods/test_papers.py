@@ -1,5 +1,7 @@
 """What the papers' methods add to their definitions: numbering, masks, pseg's start, many bands and sampled levels."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,7 +11,7 @@ from skimage import data, measure
 
 import gpuseg
 from gpuseg import startup
-from gpuseg.backends import cpu, reference
+from gpuseg.backends import launching, reference
 from gpuseg.backends.reference.sampling import sampled_pixels
 from gpuseg.image import validation
 from gpuseg.system.budget import Budget
@@ -44,7 +46,7 @@ def random_joins(rng, count, reach):
 def test_merges_are_numbered_alike_in_runs_of_any_length(seed, counts, reach, longest_chain):
     joins = [random_joins(np.random.default_rng(seed), count, reach) for count in counts]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cpu.CpuRuntime, "longest_chain", longest_chain)
+        patch.setattr(launching, "ONE_CORE", dataclasses.replace(launching.ONE_CORE, longest_chain=longest_chain))
         found = on_forests("cpu", list(map(row_of_leaves, counts)), joins, lambda _, forest: forest.merges())
     for merges, pairs, count in zip(found, joins, counts, strict=True):
         holders = np.arange(count)

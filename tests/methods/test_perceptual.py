@@ -54,8 +54,8 @@ def formula_of_the_cut(rule, costs):
     limit = max(falling[0] - rule.clearance, min(typical, crowd + 1.8))
     limit = min(max(limit, usual - rule.leeway), usual)
     limit = min(max(limit, typical - rule.leeway), typical + rule.leeway)
-    if len(falling) > 99 and limit > max(crowd, 26.5):
-        limit -= np.interp(typical - crowd, [1.3, 1.9], [1, 0]) * (limit - max(crowd, 26.5))
+    if len(falling) > 99 and limit > max(crowd - 2, 25.5):
+        limit -= np.interp(typical - crowd, [1.2, 1.5], [1, 0]) * (limit - max(crowd - 2, 25.5))
     return max(limit, min(falling[0] - rule.depth, rule.ceiling))
 
 

@@ -366,7 +366,7 @@ def test_short_memory_never_changes_the_labels(monkeypatch):
     monkeypatch.setattr(merging, "JOINING_BYTES", 1e4)
     monkeypatch.setattr(merging, "USUAL_REGIONS", {2: 0})
     source, segmentation = gpuseg.io.open_image(cases.photo(200, 200), subject="scene"), Segmentation.taken_from({})
-    work = tiling.Workers(budget=Budget(limit=8 * 10**6))
+    work = tiling.Workers(budget=Budget(limit=5 * 10**6))
     with pytest.raises(MemoryError, match="would differ from other machines"):
         tiling.build(source, segmentation, "scratch", work)
     labels = tiling.build(source, segmentation, "other", work, exact=True).cut(segmentation.cut, work)

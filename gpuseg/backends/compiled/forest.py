@@ -12,6 +12,7 @@ from gpuseg.backends.compiled.layout import largest, starts_of
 from gpuseg.backends.compiled.partition import Partition, number_components
 from gpuseg.backends.constants.graph import INT_LIMIT
 from gpuseg.backends.runtime.launcher import Buffer, dtype_of, struct
+from gpuseg.image.runs import Runs
 from gpuseg.system.caching import cached
 
 
@@ -138,6 +139,10 @@ class Forest:
     def paint(self, applied: np.ndarray) -> list[Any]:
         table = self.linked(applied)
         return self.leaves.paint(table, number_components(self.runtime, table, self.leaves.device_starts))
+
+    def runs(self, applied: np.ndarray) -> list[Runs]:
+        table = self.linked(applied)
+        return self.leaves.runs(table, number_components(self.runtime, table, self.leaves.device_starts))
 
     def region_areas(self, applied: np.ndarray) -> list[np.ndarray]:
         runtime, table = self.runtime, self.linked(applied)

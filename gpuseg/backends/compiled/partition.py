@@ -10,6 +10,7 @@ from gpuseg.backends.compiled.layout import direction_set, starts_of
 from gpuseg.backends.constants.graph import PIECE, SCAN_CHUNK
 from gpuseg.backends.runtime.launcher import Buffer, Runtime, struct
 from gpuseg.image import arrays
+from gpuseg.image.runs import Runs
 from gpuseg.system.caching import cached
 
 
@@ -32,6 +33,23 @@ class Partition:
 
     def paint(self, table: Buffer | None = None, starts: Buffer | None = None) -> list[Any]:
         return self.batch.paint("paint", self.labels, table, starts or self.device_starts)
+
+    def runs(self, table: Buffer, starts: Buffer) -> list[Runs]:
+        """What `paint` would give, as runs."""
+        batch, runtime, plane = self.batch, self.batch.runtime, self.batch.planes("int")
+        batch.on_tiles("paint", self.labels, table, starts, plane)
+        on_host = starts_of([-(-size // SCAN_CHUNK) for size in batch.sizes])
+        chunks, first_chunks = int(on_host[-1]), runtime.upload("int", on_host)
+        runs_before = runtime.empty("int", chunks + 1)
+        runtime.launch("count_runs", chunks, batch.struct, first_chunks, plane, runs_before)
+        runtime.prefix_sum(runs_before)
+        firsts = runtime.download(runs_before)[on_host].tolist()
+        runs = runtime.empty("int", 2 * firsts[-1])
+        runtime.launch("write_runs", chunks, batch.struct, first_chunks, plane, runs_before, runs)
+        values, pixels = runtime.download(runs).reshape(-1, 2).T.copy()
+        lengths = np.diff(pixels, append=np.int32(batch.pixels))
+        spans = zip(firsts, firsts[1:], batch.shapes, strict=False)
+        return [Runs(values[first:end], lengths[first:end], shape) for first, end, shape in spans]
 
     def count_pixels(self) -> tuple[Buffer, Buffer]:
         """Each region's area, with a spare entry at the end, and each pixel's rank in its region."""

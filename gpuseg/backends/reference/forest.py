@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from gpuseg.backends.reference.partition import Partition, components
+from gpuseg.image.runs import Runs
 
 
 class Forest:
@@ -50,6 +51,9 @@ class Forest:
 
     def paint(self, applied: np.ndarray) -> list[np.ndarray]:
         return self.above(applied).leaves.paint()
+
+    def runs(self, applied: np.ndarray) -> list[Runs]:
+        return list(map(Runs.of, self.paint(applied)))
 
     def region_areas(self, applied: np.ndarray) -> list[np.ndarray]:
         return [self.above(applied).leaves.totals()]

@@ -15,9 +15,10 @@ from gpuseg.backends.constants.values import LEAST_EDGE
 TOP = 32  # merges whose geometric mean is a photo's typical top cost
 CROWD, ABOVE_CROWD = 99, 1.8  # this many merges from the top they lie close, and this many octaves up they do not
 # Where the top merges lie less than the first of these above the crowd, in octaves, the picture is full of like things.
-# Its cut then moves down, and at the second it has reached the crowd. It never moves among costs as low as noise has.
-LIKE_THINGS, NOISE_OCTAVE = (1.9, 1.3), 26.5
-USUAL_MERGES = 2**14  # in any picture with more merges, the top ones lie closer, by the root of their number
+# Its cut then moves down, and at the second it has passed the crowd by two octaves.
+LIKE_THINGS = 1.5, 1.2
+NOISE_OCTAVE, SCENE_OCTAVE = 25.5, 27.5  # the cost below which that cut never moves, and about that of a scene's cut
+USUAL_MERGES = 2**14
 _ONE, _OCTAVE = 0x3F800000, 2**23
 LOOKED_AT = 128  # the length of a row of `top`. It holds the crowd, and nearly always a photo's cut
 _RANKS = np.array([*range(TOP), CROWD])
@@ -78,9 +79,11 @@ class PhotoRule:
         usual, lowest = self.slope * typical + self.offset, np.minimum(typical, crowd + ABOVE_CROWD)
         limits = _within(np.maximum(highest - self.clearance, lowest), usual - self.leeway, usual)
         limits = _within(limits, typical - self.leeway, typical + self.leeway)
-        steepness = (typical - crowd) * np.sqrt(np.maximum(counts / USUAL_MERGES, 1))
+        # In a large photo the top merges lie closer, and the crowd is costly. Noise adds merges too, but no cost.
+        enlargement = np.minimum(np.sqrt(counts / USUAL_MERGES), 1 + (crowd - SCENE_OCTAVE) / 2)
+        steepness = (typical - crowd) * np.maximum(enlargement, 1)
         likeness = _within((LIKE_THINGS[0] - steepness) / (LIKE_THINGS[0] - LIKE_THINGS[1]), 0, 1)
-        limits -= likeness * np.maximum(limits - np.maximum(crowd, NOISE_OCTAVE), 0) * (counts > CROWD)
+        limits -= likeness * np.maximum(limits - np.maximum(crowd - 2, NOISE_OCTAVE), 0) * (counts > CROWD)
         above_noise = np.minimum(highest - self.depth, self.ceiling)
         return _as_float(np.maximum(limits, above_noise))
 

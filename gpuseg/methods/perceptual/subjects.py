@@ -20,8 +20,8 @@ from gpuseg.image.validation import known_subject
 CRISP_SHARE = 0.95  # of the pixels, from which a picture may be a drawing
 STRAY_SHARE = 1 / 32  # of the pixels or of the colour, which may be a scale bar or the ringing of a JPEG
 BACKGROUND_SHARE = 0.03  # of a part's pixels, the darkest or the brightest: the gaps between crowded cells are no more
-MOST_UNEVENNESS = 0.0105
-TISSUE_LEEWAY = 5.0  # stained tissue may be so many times as uneven, since few photos have its hues
+MOST_UNEVENNESS = 0.009
+TISSUE_LEEWAY = 6.0  # stained tissue may be so many times as uneven, since few photos have its hues
 _SHADES = 1024  # between a picture's darkest and brightest
 
 
@@ -58,7 +58,7 @@ def guess(raster: Raster, statistics: Statistics) -> tuple[str, str, bool]:
         if hues.coloured <= STRAY_SHARE * hues.used:
             colorspace = "gray"
         elif not is_drawing:
-            has_one_hue, is_stained = _has_one_hue(hues), 4 * hues.greenish < hues.varied
+            has_one_hue, is_stained = _has_one_hue(hues), 2 * hues.purple > hues.varied
     if subject == "auto":
         leeway = 1.0 if colorspace == "gray" or has_one_hue else TISSUE_LEEWAY if is_stained else 0
         subject = "scene" if leeway and unevenness(statistics.glimpse) <= leeway * MOST_UNEVENNESS else "photo"
@@ -109,7 +109,9 @@ def unevenness(glimpse: Glimpse) -> float:
             return 0.0
         shades = np.rint(((grey - low) / (high - low)).clip(0, 1) * _SHADES)
         steps = np.where(glimpse.are_shown, np.rint(np.minimum(glimpse.steps / (high - low), 1) * _SHADES), np.nan)
-        bend = max(_bend(shades) / _SHADES - _one_count(glimpse.values) / (high - low), 0)
+        # Rounding bends a background by up to one count, which in any unit is the least step that occurs.
+        one_count = min(glimpse.steps.min(initial=np.inf, where=glimpse.steps > 0) / (high - low), 1 / 16)
+    bend = max(_bend(shades) / _SHADES - one_count, 0)
     # A JPEG takes a background's grain away, and noise evens out a photo's, so neither extreme is believed.
     return bend * (0.1 + _relative_deviation(steps + _SHADES // 100))
 
