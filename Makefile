@@ -8,7 +8,7 @@ CUDA := $(shell $(PYTHON) -I gpuseg/backends/extras.py)
 TEST_CUDA := $(or $(CUDA),$(if $(filter Linux,$(shell uname)),cuda13))
 comma := ,
 
-.PHONY: demo test test-lowest lint bench gpu-check
+.PHONY: demo test test-lowest lint bench gpu-check wheels test-windows test-processors
 
 demo: $(VENV)/demo.installed
 	$(BIN)/python -m benchmarks.demo
@@ -25,6 +25,21 @@ lint: $(VENV)/test.installed
 bench: $(VENV)/test.installed
 	$(BIN)/python -m gpuseg benchmark
 	$(BIN)/python -m benchmarks.throughput
+
+TARGETS = linux-x86_64 linux-aarch64 windows-x86_64 macos-aarch64 macos-x86_64
+
+# All from this one machine, into dist/.
+wheels: $(addprefix wheel-,$(TARGETS))
+	$(BIN)/python -m build --sdist --no-isolation
+
+wheel-%: $(VENV)/test.installed
+	GPUSEG_TARGET=$* $(BIN)/python -m build --wheel --no-isolation
+
+test-windows: wheel-windows-x86_64
+	tools/test-windows $(TESTS)
+
+test-processors: wheel-linux-x86_64 wheel-linux-aarch64
+	tools/test-processors
 
 # Installs nothing, so that it also runs on a machine with no network.
 gpu-check:

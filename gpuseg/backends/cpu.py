@@ -1,4 +1,4 @@
-"""The `cpu` backend: the kernels built by the system's compiler and called through ctypes."""
+"""The `cpu` backend: the kernels compiled for the processor, and called through ctypes."""
 
 import contextlib
 import ctypes
@@ -20,7 +20,7 @@ from gpuseg.image.raster import Raster
 from gpuseg.image.scaling import Scaling
 from gpuseg.image.stack import unlike
 from gpuseg.image.validation import pixel_count
-from gpuseg.system import compiler, memory
+from gpuseg.system import memory, native
 from gpuseg.system.budget import Budget
 from gpuseg.system.threads import pool, thread_count
 
@@ -34,14 +34,17 @@ SMALL_BUFFER, SLAB = 2**14, 2**18  # small buffers are cut from a slab, which is
 NOT_WORTH_ASKING = 2**26  # bytes that are taken to be free
 
 
+KERNELS = native.Code("kernels", "the CPU kernels", functools.partial(source.full_source, TILE), is_vectorised=True)
+
+
 @functools.cache
-def _library() -> ctypes.CDLL:
-    return compiler.build(source.full_source(TILE), "the CPU kernels")
+def _loaded() -> native.Loaded:
+    return native.load(KERNELS)
 
 
 @functools.cache
 def _function(name: str) -> Any:
-    function = _library()[name]
+    function = _loaded().library[name]
     function.argtypes = [source.declared_type(parameter) for parameter in source.signature(name).parameters]
     function.restype = None
     return function
@@ -87,7 +90,7 @@ _of_thread = threading.local()
 
 def _share_out(launch: Callable[[], None], shares: int, threads: int) -> None:
     """Each thread takes one share of the launch's outer loop after another."""
-    library, pending = _library(), iter(range(shares))
+    library, pending = _loaded().library, iter(range(shares))
 
     def take_shares() -> None:
         for index in pending:
@@ -182,9 +185,8 @@ class CpuBackend(HostBackend):
     ops = provided(_KERNELS)
 
     def __init__(self) -> None:
-        _library()
         self._launching = launching.ONE_CORE
-        self.detail = f"{thread_count()} threads, kernels built by {compiler.compiler_command()[0]}"
+        self.detail = f"{thread_count()} threads, {_loaded().build}"
 
     @contextlib.contextmanager
     def load(

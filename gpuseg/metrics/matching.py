@@ -2,12 +2,11 @@
 
 import ctypes
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gpuseg.system.compiler import build
+from gpuseg.system import native
 
 _STEPS_PER_PIXEL = 100  # distances are rounded to whole steps, as in the official program
 
@@ -25,7 +24,7 @@ def match(ours: np.ndarray, theirs: np.ndarray, radius: float) -> np.ndarray:
 
 @cache
 def _solver() -> Any:
-    function = build(Path(__file__).with_suffix(".cpp").read_text(), "the boundary matcher").match
+    function = native.load(native.MATCHER).library.match
     points, numbers = (np.ctypeslib.ndpointer(kind, flags="C") for kind in (np.int64, np.intc))
     small, large, real = ctypes.c_int, ctypes.c_int64, ctypes.c_double
     function.argtypes, function.restype = [points, small, points, small, large, real, real, large, numbers], None

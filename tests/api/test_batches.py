@@ -229,7 +229,7 @@ def test_the_extra_suits_both_the_driver_and_the_oldest_card(tmp_path, monkeypat
 @pytest.fixture
 def no_compiler_or_cupy(monkeypatch):
     monkeypatch.setattr(startup.choice, "_opened", {})
-    monkeypatch.setattr(cpu, "_library", cpu._library.__wrapped__)
+    monkeypatch.setattr(cpu, "_loaded", cpu._loaded.__wrapped__)
     monkeypatch.setitem(sys.modules, "cupy", None)
     monkeypatch.setenv("CXX", "no-such-compiler")
     monkeypatch.delenv("GPUSEG_BACKEND", raising=False)

@@ -17,7 +17,7 @@ def cpu_statements(text):
 
 
 def test_every_loop_marked_for_it_vectorises(tmp_path):
-    command = compiler.compiler_command()
+    command = [*compiler.compiler_command(), compiler.native_flag()]
     macros = subprocess.run(
         [*command, *compiler.FLAGS, "-dM", "-E", "-x", "c++", "-"], input="", capture_output=True, text=True
     ).stdout
