@@ -8,7 +8,7 @@ from gpuseg.api.si_se import GoodnessCurve, goodness, goodness_curve, goodness_c
 from gpuseg.api.tables import RegionTable, region_table, region_table_batch
 from gpuseg.image.raster import Raster
 from gpuseg.loading import load
-from gpuseg.methods import HMNN, PSEG, Perceptual, Superpixels
+from gpuseg.methods import HMNN, PSEG, Objects, Perceptual, Superpixels
 from gpuseg.tree.hierarchy import Hierarchy
 from gpuseg.version import VERSION
 
@@ -24,6 +24,7 @@ __all__ = [
     "PSEG",
     "GoodnessCurve",
     "Hierarchy",
+    "Objects",
     "Perceptual",
     "Raster",
     "RegionTable",

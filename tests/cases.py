@@ -7,7 +7,10 @@ from skimage import data, draw
 
 import gpuseg
 from gpuseg import Raster, startup
+from gpuseg.backends.objects import OBJECT
 from gpuseg.image import validation
+from gpuseg.methods.objects import search
+from gpuseg.methods.objects.model import Model, built_in, rounded
 from gpuseg.system.budget import Budget
 
 METHODS = ["perceptual", "hmnn", "pseg"]
@@ -189,3 +192,24 @@ def assert_hub_equals_reference(stride, backend):
     found = merits(backend)
     np.testing.assert_array_equal(found, merits("numpy"))
     assert (found[:3] > 0).all() and found[3] == 0
+
+
+def assert_objects_equal_reference(name, backend):
+    """The inputs of both looks at every node of every tree, and the choices under a network that chooses many."""
+    rng = np.random.default_rng(0)
+    first, second = (rounded(rng.normal(0, 0.2, each.shape)) for each in (built_in().first, built_in().second))
+    method = gpuseg.Objects(7, model=Model(first, second, 0.2))
+    rasters = [method.prepared(validation.describe(raster)) for raster in batches()[name]]
+
+    def tables(backend):
+        chosen = startup.resolve(backend)
+        for raster in rasters:
+            with chosen.load([raster], Budget()) as batch:
+                for nodes in search.grown(chosen.ops, batch, method.trees).values():
+                    (finding,) = search.find({"": nodes}, method.weights, method.hints([raster], 0))
+                    yield from (*nodes.inputs(), *(finding.objects[field] for field in OBJECT.names))
+        for own in (method, "objects"):
+            yield from gpuseg.segment_batch(batches()[name], method=own, backend=backend)
+
+    for index, (found, expected) in enumerate(zip(tables(backend), list(tables("numpy")), strict=True)):
+        np.testing.assert_array_equal(found, expected, err_msg=f"result {index}")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuseg.backends import hulls
 from gpuseg.backends.measures import Measures
 from gpuseg.image import placement
 
@@ -45,13 +46,14 @@ def region_columns(measures: Measures, scale: Scale) -> Columns:
         "std": np.sqrt(measures.squared_deviations / areas),
         "min": measures.minima,
         "max": measures.maxima,
+        "sum": measures.sums,
     }
     columns = {"label": _widened(measures.labels, measures), "area": measures.areas}
     columns |= _numbered("bbox", np.hstack([measures.lows[:, axes], measures.highs[:, axes]]))
     columns |= _numbered("centroid", centroids)
     for name, block in values.items():
         columns |= _numbered(f"intensity_{name}", block)
-    columns |= _shapes(measures, scale) | _in_units(measures.areas, centroids, scale)
+    columns |= _shapes(measures, scale) | _in_units(measures, centroids, scale)
     titles = band_titles(scale.band_names or ())
     return columns | {f"{name}_{title}": block[:, band] for name, block in values.items() for band, title in titles}
 
@@ -96,39 +98,73 @@ def _numbered(name: str, block: np.ndarray) -> Columns:
     return {f"{name}-{i}" if block.shape[1] > 1 else name: column for i, column in enumerate(block.T)}
 
 
-def _shapes(measures: Measures, scale: Scale) -> Columns:
-    dimensions = len(scale.shape)
+def _covariances(measures: Measures, dimensions: int) -> np.ndarray:
     means = measures.offset_sums[:, -dimensions:] / measures.areas[:, None]
     covariances = measures.moments[:, -dimensions:, -dimensions:] / measures.areas[:, None, None]
-    covariances -= means[:, :, None] * means[:, None, :]
-    axes = np.sqrt(4 * (dimensions + 2) * np.linalg.eigvalsh(covariances).clip(min=0))
-    # As boxes and not points, pixels give even a line a width, and a rectangle the ratio of its sides.
-    steps = scale.steps / scale.steps.max()
-    spreads = np.linalg.eigvalsh((covariances + np.eye(dimensions) / 12) * np.outer(steps, steps))
+    return covariances - means[:, :, None] * means[:, None, :]
+
+
+def _diameters(sizes: np.ndarray, dimensions: int) -> np.ndarray:
+    """Of the discs or the balls that have these areas or volumes."""
+    return (2 * dimensions * sizes / math.pi) ** (1 / dimensions)
+
+
+def _lengths(measures: Measures, steps: np.ndarray) -> Columns:
+    """In the unit of `steps`. An outline's steps do not tell the axes apart, so it needs square pixels."""
+    covariances = _covariances(measures, len(steps)) * np.outer(steps, steps)
+    axes = np.sqrt(4 * (len(steps) + 2) * np.linalg.eigvalsh(covariances).clip(min=0))
     straight, diagonal = measures.outlines.T
-    return ({"perimeter": (straight + math.sqrt(2) * diagonal) / 2} if dimensions == 2 else {}) | {
-        "axis_major_length": axes[:, -1],
-        "axis_minor_length": axes[:, 0],
-        "elongation": np.sqrt(spreads[:, -1] / spreads[:, 0]),
+    is_square = len(steps) == 2 and math.isclose(*steps, rel_tol=0.01)
+    outline = {"perimeter": (straight + math.sqrt(2) * diagonal) / 2 * steps.mean()} if is_square else {}
+    return outline | {"axis_major_length": axes[:, -1], "axis_minor_length": axes[:, 0]}
+
+
+def _shapes(measures: Measures, scale: Scale) -> Columns:
+    dimensions, steps = len(scale.shape), scale.steps / scale.steps.max()
+    lows, highs = measures.lows[:, -dimensions:], measures.highs[:, -dimensions:]
+    # As boxes and not points, pixels give even a line a width, and a rectangle the ratio of its sides.
+    spreads = np.linalg.eigvalsh(
+        (_covariances(measures, dimensions) + np.eye(dimensions) / 12) * np.outer(steps, steps)
+    )
+    columns = _lengths(measures, np.ones(dimensions)) | {"elongation": np.sqrt(spreads[:, -1] / spreads[:, 0])}
+    if dimensions == 2:
+        columns["solidity"] = measures.areas / hulls.convex_areas(measures.corners, (highs - lows)[:, 0])
+    return columns | {
+        "equivalent_diameter_area": _diameters(measures.areas, dimensions),
+        "touches_frame": ((lows == 0) | (highs == scale.shape)).any(axis=1),
     }
 
 
-def _in_units(areas: np.ndarray, centroids: np.ndarray, scale: Scale) -> Columns:
-    dimensions = len(scale.shape)
+def _in_units(measures: Measures, centroids: np.ndarray, scale: Scale) -> Columns:
+    dimensions, unit = len(scale.shape), scale.unit or getattr(scale.spacing, "unit", None)
     if dimensions == 2 and (transform := transform_of(scale.georeference)):
         x, y = on_the_map(centroids[:, ::-1] + 0.5, transform).T
-        ground = _ground_areas(centroids[:, 0], scale)
-        name, size = ("area_scaled", abs(transform.determinant)) if ground is None else ("area_m2", ground)
-        return {name: areas * size, "map_x": x, "map_y": y}
-    unit = scale.unit or getattr(scale.spacing, "unit", None)
-    if unit and scale.spacing and placement.metres(unit):
-        symbol = placement.unit_symbol(unit)
-        name, power = _IN_ASCII.get(symbol, symbol), str(dimensions)
-    elif np.any(scale.steps != 1):
-        name, power = "scaled", ""
+        ground, on_map = _ground_areas(centroids[:, 0], scale), abs(transform.determinant)
+        name, power, size = ("scaled", "", on_map) if ground is None else ("m", "2", ground)
+        places, steps = {"map_x": x, "map_y": y}, np.hypot(*np.reshape(transform[:6], (2, 3))[:, 1::-1])
+        # A degree of longitude is shorter than one of latitude, so there only the area tells a length.
+        in_degrees = (scale.georeference.crs or "").startswith("GEOG")
+        lengths = (
+            {}
+            if in_degrees
+            else {key: each * np.sqrt(size / on_map) for key, each in _lengths(measures, steps).items()}
+        )
     else:
-        return {}
-    return {f"area_{name}{power}": areas * scale.steps.prod()} | _numbered(f"centroid_{name}", centroids * scale.steps)
+        if unit and scale.spacing and placement.metres(unit):
+            symbol = placement.unit_symbol(unit)
+            name, power = _IN_ASCII.get(symbol, symbol), str(dimensions)
+        elif np.any(scale.steps != 1):
+            name, power = "scaled", ""
+        else:
+            return {}
+        size, lengths = scale.steps.prod(), _lengths(measures, scale.steps)
+        places = _numbered(f"centroid_{name}", centroids * scale.steps)
+    lengths["equivalent_diameter"] = _diameters(measures.areas * size, dimensions)
+    return (
+        {f"area_{name}{power}": measures.areas * size}
+        | places
+        | {f"{key}_{name}": each for key, each in lengths.items()}
+    )
 
 
 def _ground_areas(rows: np.ndarray, scale: Scale) -> Any:

@@ -19,8 +19,11 @@ Labels = NDArray[np.int32]
 
 
 class HierarchyOptions(ImageOptions, total=False):
-    method: str | Method
-    min_size: int | None
+    method: str | Method | None
+    diameter: float | str | None
+    appearance: str | None
+    model: Any
+    min_size: int | str | None
 
 
 class SegmentOptions(HierarchyOptions, CutOptions, total=False):
@@ -39,7 +42,10 @@ def segment(image: Any, **options: Any) -> Any:
     image : ([D,] H, W[, C]) array or Raster
         From NumPy, CuPy, PyTorch or JAX, of any real dtype. Colour integers span their dtype and colour floats
         are 0..1. Grey values and bands may have any range.
-    method : {"perceptual", "hmnn", "pseg", "superpixels"}, Perceptual, HMNN, PSEG or Superpixels
+    method : {"perceptual", "objects", "superpixels", "hmnn", "pseg"}, or an object such as `Objects(diameter=30)`
+        "objects" labels cells, grains and the like, and leaves the background 0. It takes no level of detail.
+    diameter, appearance, model : optional
+        The hints of `Objects`, and the path of a model that it saved. Each of them chooses that method.
     n_segments : int, optional
         Exactly this many regions, but at most the leaves. A mask's pieces are each a region at least. Those under
         `min_size` come on top of the count, and so, where the pieces alone exceed it, do those under the mean size.
@@ -49,9 +55,9 @@ def segment(image: Any, **options: Any) -> Any:
         The regions' mean size in pixels, or for a calibrated `Raster` an area such as "2ha" or "50um2".
     select : {"goodness"}, optional
         Takes the cut of highest Si·Se among those of at most 1,024 regions.
-    min_size : int, optional
-        Leaves no region of fewer pixels, unless it has no neighbour. It applies first, so `n_segments` counts
-        regions that are large enough, and is clamped to how many of those the hierarchy has.
+    min_size : int or str, optional
+        Leaves no region of fewer pixels, or under an area such as "50um2", unless it has no neighbour. It applies
+        first, so `n_segments` counts regions that are large enough, and is clamped to how many of those there are.
     mask : ([D,] H, W) bool array, optional
         True where a pixel is to be used. The others get label 0, and their values change nothing.
     leaves : ([D,] H, W) int array, optional
@@ -75,8 +81,9 @@ def segment(image: Any, **options: Any) -> Any:
     features : ([d,] h, w, C) array, optional
         A map that covers the image, at any resolution and with 2 to 1,024 channels, such as a network's tokens.
         Regions whose mean features point the same way merge sooner. A vector of zeros stands for unknown.
-    spacing : sequence of float, optional
-        The size of a pixel along each axis but the channels'. Only the ratios count.
+    spacing : sequence of float, or str, optional
+        The size of a pixel along each axis but the channels'. With a unit, as in "0.645um" or "2,0.5,0.5um", it also
+        gives tables and sizes their scale.
     subject : {"auto", "photo", "scene"}
         A photo has a few large things in a frame, and its level of detail follows the whole picture. A scene
         (fields, a slide, cells) goes on beyond its frame, and nothing far away changes its regions. With "auto",

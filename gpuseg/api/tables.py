@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuseg.api import intake
 from gpuseg.api.columns import Scale, edge_columns, region_columns
+from gpuseg.backends import hulls
 from gpuseg.backends.measures import REACH, Measures, combined, outline_steps
 from gpuseg.backends.operations import Batch, Operations, Partition
 from gpuseg.batching.execution import Task
@@ -29,13 +30,13 @@ class RegionTable:
     ----------
     regions : dict of str to (n,) ndarray
         As `skimage.measure.regionprops_table` names and computes them, in pixels and in the image's own values:
-        `label`, `area`, `bbox-i` (the starts, then the ends), `centroid-i`, `perimeter` (not in a volume),
-        `axis_major_length`, `axis_minor_length`, and for each band `intensity_mean-b`, `intensity_std-b`,
-        `intensity_min-b` and `intensity_max-b`. One band has no suffix. `elongation` is length over width.
-
-        A band with a name, such as DAPI, also has `mean_DAPI`, `std_DAPI`, `min_DAPI` and `max_DAPI`. An image on a
-        map adds `area_m2`, `map_x` and `map_y`, and one with a `spacing` adds, say, `area_um2` and `centroid_um-i`.
-        Where the unit is unknown they are `area_scaled` and `centroid_scaled-i`.
+        `label`, `area`, `bbox-i` (the starts, then the ends), `centroid-i`, `perimeter` and `solidity` (neither in a
+        volume), `axis_major_length`, `axis_minor_length`, `equivalent_diameter_area`, and for each band
+        `intensity_mean-b`, `intensity_std-b`, `intensity_min-b`, `intensity_max-b` and the total, `intensity_sum-b`.
+        One band has no suffix. `elongation` is length over width, and `touches_frame` is true for a region that is cut.
+        A band with a name, such as DAPI, also has `mean_DAPI` and so on. An image on a map adds `area_m2`, `map_x`,
+        `map_y` and lengths such as `perimeter_m`, and one with a `spacing` adds, say, `area_um2`, `centroid_um-i` and
+        `equivalent_diameter_um`. Where the unit is unknown they are `area_scaled` and so on.
     edges : dict of str to (m,) ndarray
         `label_a` < `label_b`, and `length`: the pairs of pixels across their boundary, by 4 or 6 neighbours.
     """
@@ -142,6 +143,7 @@ def measure_window(
         highs=measures.highs + corner,
         pairs=names[np.concatenate([measures.pairs, seams]) - 1],
         lengths=np.concatenate([measures.lengths, np.ones(len(seams), np.int64)]),
+        corners=hulls.moved(measures.corners, np.arange(len(measures.labels)), *corner[1:]),
         **changes,
     )
 

@@ -1,5 +1,6 @@
 """The one task behind every way of segmenting: build each hierarchy once, and take from it what is wanted."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,14 +9,14 @@ import numpy as np
 
 from gpuseg import methods
 from gpuseg.api import tables
-from gpuseg.backends.operations import Batch, Operations
+from gpuseg.backends.operations import Batch, Operations, Partition
 from gpuseg.batching.execution import Task
-from gpuseg.image import arrays, validation
+from gpuseg.image import arrays, sizes, validation
 from gpuseg.image.options import options_of, whole_number
 from gpuseg.image.raster import Raster
 from gpuseg.image.runs import Runs
 from gpuseg.methods import selection
-from gpuseg.methods.method import Builder
+from gpuseg.methods.objects.method import ObjectOptions
 from gpuseg.system.caching import cached
 from gpuseg.tree.cuts import Cut, Hierarchies
 from gpuseg.tree.hierarchy import Hierarchy
@@ -36,25 +37,49 @@ class Result(NamedTuple):
 class Segmentation:
     method: methods.Method
     cut: Cut
-    min_size: int
+    #: In pixels, or an area or a volume with its unit.
+    min_size: int | str
 
     @classmethod
     def taken_from(cls, options: dict[str, Any]) -> "Segmentation":
         """Removes its own arguments from `options`, which leaves those of the images."""
-        method, min_size = options.pop("method", "perceptual"), options.pop("min_size", None)
+        method, min_size = options.pop("method", None), options.pop("min_size", None)
+        if options.keys() & options_of(ObjectOptions).keys():
+            method = ObjectOptions(**{name: options.pop(name, None) for name in options_of(ObjectOptions)}).applied_to(
+                method
+            )
         cut = Cut(**{name: options.pop(name, None) for name in options_of(Cut)})
-        if isinstance(method := methods.resolve(method), methods.Superpixels):
+        if isinstance(method := methods.resolve("perceptual" if method is None else method), methods.Superpixels):
             method = method.aimed_at(cut)
+        if isinstance(method, methods.Objects) and cut:
+            named = next(name for name, value in vars(cut).items() if value is not None)
+            raise ValueError(f"objects are chosen one by one, so {named} does not apply; guide them with diameter=")
+        if isinstance(min_size, str):
+            sizes.in_metres("min_size", min_size, 2, 3)
+            return cls(method, cut, min_size)
         return cls(method, cut, 0 if min_size is None else whole_number("min_size", min_size, 0))
+
+    @property
+    def size_power(self) -> int | None:
+        """2 if `min_size` is an area, and 3 if it is a volume."""
+        return sizes.in_metres("min_size", self.min_size, 2, 3)[1] if isinstance(self.min_size, str) else None
+
+    def least_pixels(self, raster: Raster) -> int:
+        """`min_size` for one described image."""
+        if isinstance(self.min_size, int):
+            return self.min_size
+        axes = len(raster.shape) - 1
+        pixels = sizes.in_pixels("min_size", self.min_size, axes, validation.pixel_size_of(raster, axes))
+        return math.ceil(round(min(pixels, 2**62), 6))
 
     def labels_task(self) -> Task:
         """Gives label images alone."""
-        return self._task_of(_Built.labels)
+        return self._task_of(lambda built: built.labels())
 
     def task(self, *, labels: bool = False, tree: bool = False, table: bool = False, as_runs: bool = False) -> Task:
         """Gives a `Result` with the parts that are named. With `as_runs`, its labels are `Runs`."""
 
-        def results(built: _Built) -> list[Result]:
+        def results(built: _Built | _Found) -> list[Result]:
             nothing = [None] * len(built.batch.rasters)
             parts = (
                 (built.runs() if as_runs else built.labels()) if labels else nothing,
@@ -65,7 +90,7 @@ class Segmentation:
 
         return self._task_of(results, is_cut=labels or table)
 
-    def _task_of(self, take: Callable[["_Built"], Sequence[Any]], is_cut: bool = True) -> Task:
+    def _task_of(self, take: Callable[[Any], Sequence[Any]], is_cut: bool = True) -> Task:
         def checked(raster: Raster) -> Raster:
             if raster.markers is not None:
                 if not is_cut:
@@ -74,12 +99,16 @@ class Segmentation:
             for name in _GUIDES:
                 if getattr(raster, name) is not None and name not in self.method.takes:
                     raise ValueError(f'{self.method.name} takes no {name}; use method="perceptual"')
-            return raster
+            if self.size_power:
+                self.least_pixels(raster)
+            return self.method.prepared(raster) if isinstance(self.method, methods.Objects) else raster
 
         def run(ops: Operations, batch: Batch) -> Sequence[Any]:
             results: dict[int, Any] = {}
+            if self.size_power and len(set(map(self.least_pixels, batch.rasters))) > 1:  # their pixels differ in size
+                return [run(ops, batch.with_rasters([raster]))[0] for raster in batch.rasters]
             for images, own, builder in self.method.groups(batch):
-                taken = take(_Built(self, ops, own, builder))
+                taken = take((_Found if isinstance(builder, methods.Objects) else _Built)(self, ops, own, builder))
                 if len(images) == len(batch.rasters):
                     return taken
                 results |= zip(images, taken, strict=True)
@@ -91,12 +120,12 @@ class Segmentation:
 class _Built:
     """The hierarchies of images that are treated alike, and all that can be taken from them."""
 
-    def __init__(self, segmentation: Segmentation, ops: Operations, batch: Batch, builder: Builder) -> None:
+    def __init__(self, segmentation: Segmentation, ops: Operations, batch: Batch, builder: Any) -> None:
         self.segmentation, self.ops, self.batch, self.builder = segmentation, ops, batch, builder
         first = batch.rasters[0]
-        self._has_markers = first.markers is not None
+        self._has_markers, self.min_size = first.markers is not None, segmentation.least_pixels(first)
         leaves = None if first.leaves is None else ops.given_leaves(batch)
-        self.forest = builder.build(ops, batch, leaves, segmentation.min_size)
+        self.forest = builder.build(ops, batch, leaves, self.min_size)
 
     def labels(self) -> Sequence[Any]:
         return self._grown if self._has_markers else self.forest.paint(self._applied)
@@ -131,9 +160,9 @@ class _Built:
             forest.merge_counts,
             lambda: self.builder.altitudes(forest),
             lambda: forest.region_areas(forest.merge_counts),
-            self.segmentation.min_size,
+            self.min_size,
         )
-        return cut.merges(trees, map(validation.pixel_area_of, self.batch.rasters))
+        return cut.merges(trees, map(validation.pixel_size_of, self.batch.rasters))
 
     @cached
     def _grown(self) -> list[Any]:
@@ -147,6 +176,41 @@ class _Built:
         facts: dict[str, Any] = {
             "method": self.segmentation.method.name,
             "subject": self.builder.subject,
-            "min_size": self.segmentation.min_size,
+            "min_size": self.min_size,
         }
         return [Hierarchy(*arrays, n_auto=count, **facts) for *arrays, count in parts]
+
+
+class _Found:
+    """The same for `objects`, which are nodes from any level of a hierarchy."""
+
+    def __init__(self, segmentation: Segmentation, ops: Operations, batch: Batch, builder: Any) -> None:
+        self.ops, self.batch, self.builder, self.min_size = (
+            ops,
+            batch,
+            builder,
+            segmentation.least_pixels(batch.rasters[0]),
+        )
+        self.findings = builder.find(ops, batch, self.min_size)
+
+    @cached
+    def _objects(self) -> Partition:
+        return self.ops.chosen_objects([finding.nodes for finding in self.findings])
+
+    def labels(self) -> Sequence[Any]:
+        return self._objects.paint()
+
+    def runs(self) -> list[Runs]:
+        return self.ops.forest_of(self._objects).runs(np.zeros(len(self.findings), int))
+
+    def tables(self) -> list[tables.RegionTable]:
+        return tables.measure(self.ops, self.batch, self._objects)
+
+    def trees(self) -> list[Hierarchy]:
+        forests = {nodes: nodes.forest for nodes, _ in self.findings}
+        parts = {nodes: (own.leaves.paint(), own.merges(), own.altitudes()) for nodes, own in forests.items()}
+        facts: dict[str, Any] = {"method": self.builder.name, "min_size": self.min_size}
+        return [
+            Hierarchy(*(each[index] for each in parts[nodes]), n_auto=len(objects), objects=objects["node"], **facts)
+            for index, (nodes, objects) in enumerate(self.findings)
+        ]

@@ -5,6 +5,8 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from gpuseg.backends import hulls
+
 #: How far from a pixel the labels have a say in its measures.
 REACH = 2
 
@@ -30,6 +32,7 @@ class Measures:
     maxima: np.ndarray
     pairs: np.ndarray  # (m, 2): the labels that touch, the lower first, in any order
     lengths: np.ndarray
+    corners: np.ndarray  # of the convex hulls, as gpuseg/backends/hulls.py keeps them
 
     @property
     def offset_sums(self) -> np.ndarray:
@@ -79,6 +82,7 @@ def combined(parts: Sequence[Measures]) -> Measures:
     by_pair = np.lexsort(every.pairs.T[::-1])
     pairs, is_first = every.pairs[by_pair], np.ones(len(by_pair), bool)
     is_first[1:] = (pairs[1:] != pairs[:-1]).any(axis=1)
+    corners = [hulls.moved(part.corners, np.searchsorted(labels, part.labels)) for part in parts]
     return Measures(
         labels,
         areas,
@@ -92,4 +96,5 @@ def combined(parts: Sequence[Measures]) -> Measures:
         *extremes,
         pairs[is_first],
         np.add.reduceat(every.lengths[by_pair], np.flatnonzero(is_first)),
+        hulls.convex(np.concatenate(corners)),
     )

@@ -157,6 +157,22 @@ class CutSampler(Protocol):
         """Of each of the (cuts, images) `applied`, which go from fine to coarse, on one pixel in each `strides`."""
 
 
+class Nodes(Protocol):
+    """The nodes of hierarchies, each with its traits. gpuseg/backends/objects.py has the arrays' dtypes."""
+
+    @property
+    def forest(self) -> Forest: ...
+
+    def choose(self, network: np.ndarray, hints: np.ndarray, threshold: float) -> list[np.ndarray]:
+        """Each image's objects: the disjoint nodes with the greatest sum of (score - threshold) × size^1.5."""
+
+    def relate(self, crowds: np.ndarray) -> None:
+        """Makes the inputs of a second look, from the last choice."""
+
+    def inputs(self) -> tuple[np.ndarray, np.ndarray]:
+        """In a batch of one image: the nodes that are judged, and a row of inputs for each."""
+
+
 class OperationsOn(Protocol[B, P, F, Cues, Values]):
     def given_leaves(self, batch: B, /) -> P:
         """The connected pieces of the rasters' `leaves`."""
@@ -167,7 +183,7 @@ class OperationsOn(Protocol[B, P, F, Cues, Values]):
     def forest_of(self, leaves: P, joins: Sequence[np.ndarray] | None = None, /) -> F:
         """Hierarchies from (m, 2) pairs of leaves, counted from 0, in merge order. With none, no merges."""
 
-    def pixel_cues(self, batch: B, weights: CueWeights, /) -> Cues: ...
+    def pixel_cues(self, batch: B, weights: CueWeights, colours: Values | None = None, /) -> Cues: ...
 
     def add_edges(self, cues: Cues, kept: float, weight: float, /) -> None:
         """Makes each pixel's strength `kept` times itself plus `weight` times its value in the rasters' `edges`."""
@@ -208,6 +224,20 @@ class OperationsOn(Protocol[B, P, F, Cues, Values]):
 
     def feature_graph(self, first: Any, forest: F, applied: np.ndarray, weights: FeatureWeights, /) -> PerceptualGraph:
         """The same, with costs that the likeness of the rasters' `features` scales."""
+
+    def shades(self, cues: Cues, colours: Values, foldings: np.ndarray, /) -> Values:
+        """The planes of `Shade`. `foldings` are (images, 3, bands) weights that make lightness and the two tints."""
+
+    def add_necks(self, cues: Cues, shades: Values, /) -> None:
+        """Strengthens the boundaries where objects touch."""
+
+    def raise_walls(self, cues: Cues, shades: Values, sign: int, /) -> None:
+        """Replaces the cues by the height of bright walls (1) or dark ones (-1)."""
+
+    def measured_nodes(self, shades: Values, forest: F, in_walls: bool, /) -> Nodes: ...
+
+    def chosen_objects(self, of_images: Sequence[Any], /) -> P:
+        """The last choice of the `Nodes` that are given for each image. The background counts as masked."""
 
     def colours(self, batch: B, /) -> Values: ...
 

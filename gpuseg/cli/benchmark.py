@@ -18,7 +18,7 @@ def benchmark(
         Path | None, typer.Argument(metavar="[FOLDER]", help="Photos to time. By default, scikit-image's.")
     ] = None,
     backend: common.Backend = None,
-    method: common.Method = "perceptual",
+    method: common.Method = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print one JSON object at the end. The rows then go to standard error.")
     ] = False,
@@ -30,6 +30,7 @@ def benchmark(
     from gpuseg.benchmark.photos import load_photos, of_one_shape
 
     show = functools.partial(print, file=sys.stderr if as_json else sys.stdout, flush=True)
+    method = method or "perceptual"
     photos, chosen = of_one_shape(load_photos(folder, PHOTOS)), startup.resolve(backend, method)
     height, width = photos[0].shape[:2]
     facts = hardware(chosen) | {"method": method, "photos": f"{len(photos)} of {height} x {width} pixels"}

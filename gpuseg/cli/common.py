@@ -11,9 +11,11 @@ import typer
 
 from gpuseg.image.options import Option, options_of
 from gpuseg.image.raster import LAYERS, Raster
+from gpuseg.image.sizes import pixels_or_text
 from gpuseg.io.names import LABELS, PACKED
 from gpuseg.io.part import Part
 from gpuseg.methods import BY_NAME
+from gpuseg.methods.objects.method import ObjectOptions
 from gpuseg.tree.cuts import Cut
 
 Command = Callable[..., None]
@@ -31,6 +33,7 @@ _LAYER_HELP = {
 # For each holder, its options by their panel in the help.
 _OPTIONS: dict[type, dict[str, dict[str, Option]]] = {
     Cut: {LEVEL_PANEL: options_of(Cut)},
+    ObjectOptions: {"Objects": options_of(ObjectOptions)},
     Raster: {
         READING_PANEL: options_of(Raster) | options_of(Part),
         _LAYER_PANEL: {name: Option(_LAYER_HELP.get(name, ""), metavar="PATH") for name in LAYERS},
@@ -42,21 +45,38 @@ def _switch(flag: str, help: str) -> Any:
     return typer.Option(flag, help=help, rich_help_panel=OUTPUT_PANEL)
 
 
-Method = Annotated[Literal[*BY_NAME], typer.Option(help="The segmentation method.")]  # type: ignore[valid-type]
+_METHOD = typer.Option(help="The segmentation method. By default perceptual, or objects with one of its options.")
+Method = Annotated[Literal[*BY_NAME] | None, _METHOD]  # type: ignore[valid-type]
 _FORMAT = typer.Option(help="The format of the labels. parquet and tar pack many images into a file.")
 Format = Annotated[Literal[*LABELS, *PACKED], _FORMAT]  # type: ignore[valid-type]
 Backend = Annotated[
     Literal["auto", "cuda", "cpu", "numpy"] | None,
     typer.Option(help="Where to compute. By default GPUSEG_BACKEND, or else the fastest that works."),
 ]
-MinSize = Annotated[
-    int | None, typer.Option(min=1, help="Leave no region of fewer pixels.", rich_help_panel=LEVEL_PANEL)
-]
+_MIN_SIZE = typer.Option(
+    metavar="SIZE",
+    parser=pixels_or_text,
+    help="Leave no smaller region: pixels, or an area such as 50um2.",
+    rich_help_panel=LEVEL_PANEL,
+)
+MinSize = Annotated[Any, _MIN_SIZE]
 OutputFolder = Annotated[str, typer.Option("--output", "-o", metavar="FOLDER", help="Where the results go.")]
 SaveHierarchy = Annotated[bool, _switch("--save-hierarchy", "Each hierarchy, for gpuseg cut.")]
 
 _NAMES = [name for panels in _OPTIONS.values() for options in panels.values() for name in options]
-_NAMES += ["overwrite", "min_size", "tile_size", "stack", "polygons", "simplify", "root", "member", "part", "format"]
+_NAMES += [
+    "method",
+    "overwrite",
+    "min_size",
+    "tile_size",
+    "stack",
+    "polygons",
+    "simplify",
+    "root",
+    "member",
+    "part",
+    "format",
+]
 _ARGUMENT = re.compile(rf"""(?<![\w/=\[])({"|".join(_NAMES)})=(["']?)(-?\w*)\2(?![^\[]*\]|[\w-]*[/.]\w)""")
 _BARE_ARGUMENT = re.compile(rf"(?<!\S)({'|'.join(name for name in _NAMES if '_' in name)})(?= )")
 

@@ -9,6 +9,7 @@ import typer
 from gpuseg.cli import common
 from gpuseg.cli.view import Image, Plane, check_output, write_output
 from gpuseg.image.raster import LAYERS, Raster
+from gpuseg.methods.objects.method import ObjectOptions
 from gpuseg.tree.cuts import Cut
 
 Kind = Literal["boundaries", "mean", "random", "contours", "ucm2", "goodness"]
@@ -20,6 +21,7 @@ _PICTURE_SUFFIXES = [".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp"]
 
 @common.with_options("reading", Raster)
 @common.with_options("level", Cut)
+@common.with_options("hints", ObjectOptions)
 def draw(
     image: Image,
     output: Annotated[Path, typer.Option("--output", "-o", help="The picture to write, such as cat.png.")],
@@ -34,12 +36,13 @@ def draw(
     hierarchy: Annotated[
         Path | None, typer.Option(help="Draw this saved hierarchy of the image, and do not segment again.")
     ] = None,
-    method: common.Method = "perceptual",
+    method: common.Method = None,
     min_size: common.MinSize = None,
     plane: Plane = None,
     backend: common.Backend = None,
     *,
     level: dict[str, Any],
+    hints: dict[str, Any],
     reading: dict[str, Any],
 ) -> None:
     """Draw an image's regions, contours, levels or goodness curve."""
@@ -58,7 +61,7 @@ def draw(
         raise ValueError(f"this picture shows all levels; leave out {common.flag_of(*level)}")
     if sheet and kind not in _OF_A_CUT:
         raise ValueError("--sheet goes with --kind boundaries, mean or random")
-    if hierarchy and (method != "perceptual" or min_size):
+    if hierarchy and (method or min_size or hints):
         raise ValueError("a saved hierarchy is already built; leave out --method and --min-size")
     layers = [Path(reading[name]) for name in LAYERS if name in reading]
     check_output(output, _SUFFIXES.get(kind, _PICTURE_SUFFIXES), image, hierarchy, *layers)
@@ -69,7 +72,7 @@ def draw(
         if tree.leaves.shape != describe(raster).shape[:-1]:
             raise ValueError(f"{hierarchy} is of an image of another size; give the one that was made from {image}")
     else:
-        tree = segmenting.hierarchy(raster, method=method, min_size=min_size, backend=backend)
+        tree = segmenting.hierarchy(raster, method=method, min_size=min_size, backend=backend, **hints)
 
     file, suffix = io.BytesIO(), output.suffix.lower()
     if kind == "goodness":

@@ -13,6 +13,7 @@ import typer
 from gpuseg.cli import common
 from gpuseg.cli.view import check_output, write_output
 from gpuseg.image.raster import Raster
+from gpuseg.methods.objects.method import ObjectOptions
 
 if TYPE_CHECKING:
     from gpuseg.metrics import Report
@@ -22,6 +23,7 @@ _DATA, _OTHERS = "The data set", "Score another tool's results"
 
 
 @common.with_options("reading", Raster, without=["markers"])
+@common.with_options("hints", ObjectOptions)
 def evaluate(
     root: Annotated[
         Path, typer.Argument(help="A folder with images/, and truth/ or groundTruth/; or, with --truth, of images.")
@@ -44,7 +46,7 @@ def evaluate(
     ucm2: Annotated[
         Path | None, typer.Option(help="A folder of contour maps, .mat or .npy.", rich_help_panel=_OTHERS)
     ] = None,
-    method: common.Method = "perceptual",
+    method: common.Method = None,
     min_size: common.MinSize = None,
     n_thresholds: Annotated[int, typer.Option(min=2, max=9999, help="How many cuts to score.")] = 99,
     boundaries: Annotated[
@@ -56,6 +58,7 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print every score and curve as JSON.")] = False,
     backend: common.Backend = None,
     *,
+    hints: dict[str, Any],
     reading: dict[str, Any],
 ) -> None:
     """Score segmentations against ground truth, as the BSDS500 benchmark does."""
@@ -63,7 +66,7 @@ def evaluate(
     from gpuseg.metrics.plot import new_axes
 
     results = labels or ucm2
-    if (labels and ucm2) or (results and (method != "perceptual" or min_size)):
+    if (labels and ucm2) or (results and (method or min_size or hints)):
         raise ValueError("score one thing at a time: --labels, --ucm2, or --method with its --min-size")
     samples = metrics.find_samples(root, split, truth=truth, results=results, subset=subset)
     if plot:
@@ -77,12 +80,12 @@ def evaluate(
         elif ucm2:
             report = metrics.evaluate_ucm2(samples, n_thresholds=n_thresholds, **shared)
         else:
-            shared |= reading
+            shared |= reading | hints
             report = metrics.evaluate(
                 samples, method, n_thresholds=n_thresholds, min_size=min_size, backend=backend, **shared
             )
 
-    name = common.one_line(str(results or method))
+    name = common.one_line(str(results or method or ("objects" if hints else "perceptual")))
     print(json.dumps({"name": name, **report.to_dict()}) if as_json else "\n".join(_lines(name, report)))
     if plot and report.boundaries:
         file = io.BytesIO()

@@ -12,6 +12,7 @@ import typer
 from gpuseg.cli import common
 from gpuseg.cli.reporting import run_job
 from gpuseg.image.raster import Raster
+from gpuseg.methods.objects.method import ObjectOptions
 from gpuseg.tree.cuts import Cut
 
 
@@ -22,6 +23,7 @@ def _spread(metavar: str, help: str) -> Any:
 @common.with_options("reading", Raster)
 @common.with_options("level", Cut)
 @common.with_outputs
+@common.with_options("hints", ObjectOptions)
 def segment(
     output: common.OutputFolder,
     inputs: Annotated[
@@ -31,7 +33,7 @@ def segment(
     files_from: Annotated[
         str | None, typer.Option(metavar="LIST", help="A text file of more inputs, or - for standard input.")
     ] = None,
-    method: common.Method = "perceptual",
+    method: common.Method = None,
     min_size: common.MinSize = None,
     backend: common.Backend = None,
     save_hierarchy: common.SaveHierarchy = False,
@@ -61,6 +63,7 @@ def segment(
     *,
     outputs: dict[str, Any],
     level: dict[str, Any],
+    hints: dict[str, Any],
     reading: dict[str, Any],
 ) -> None:
     """Segment images into label files. Run it again to finish an interrupted job."""
@@ -92,6 +95,7 @@ def segment(
             client=client,
             **outputs,
             **level,
+            **hints,
             **reading,
         )
         run_job(job, output, name_for(Share.of(part)), is_upright=reading.get("orientation") != "stored")

@@ -1,14 +1,15 @@
 """`gpuseg view`: the explorer page for one image."""
 
 import os
-import shlex
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from gpuseg.cli import common
+from gpuseg.cli.quoting import SHELLS
 from gpuseg.image.raster import Raster
 
 Image = Annotated[Path, typer.Argument(help="The image file.", show_default=False)]
@@ -22,7 +23,7 @@ def view(
     context: typer.Context,
     image: Image,
     output: Annotated[Path, typer.Option("--output", "-o", help="The page to write, such as cat.html.")],
-    method: common.Method = "perceptual",
+    method: common.Method = None,
     min_size: common.MinSize = None,
     plane: Plane = None,
     backend: common.Backend = None,
@@ -35,12 +36,17 @@ def view(
     from gpuseg.io import read
 
     check_output(output, [".html", ".htm"], image)
+    if method == "objects":
+        raise ValueError("the page shows levels, and objects lie on none; use gpuseg draw, or the napari plugin")
     raster = read(image, **reading)
     typed = _typed_options(context)
     segmenting = {key: value for key, value in typed.items() if key not in reading}
     tree = hierarchy(raster, **segmenting)
     name = os.path.join(os.curdir, image) if str(image).startswith("-") else str(image)
-    calls = {"Python": _python_line(name, reading, segmenting), "Shell": _shell_line(name, typed)}
+    calls = {
+        "Python": _python_line(name, reading, segmenting),
+        **{shell: _shell_line(name, typed, quote) for shell, quote in SHELLS[os.name].items()},
+    }
     page = explorer.page(raster, tree, title=image.name, plane=plane, calls=calls)
     write_output(output, page.encode())
 
@@ -78,7 +84,9 @@ def _python_line(name: str, reading: dict[str, Any], segmenting: dict[str, Any])
     return f"import gpuseg; labels = gpuseg.segment(gpuseg.io.read({name!r}{for_read}){for_segment}, n_segments=", ")"
 
 
-def _shell_line(name: str, typed: dict[str, Any]) -> tuple[str, ...]:
+def _shell_line(name: str, typed: dict[str, Any], quote: Callable[[str], str]) -> tuple[str, ...]:
     """The same as a command. A job's folder takes one set of settings, so each line names a folder of its own."""
-    command = shlex.join(["gpuseg", "segment", name, *(f"{common.flag_of(key)}={text}" for key, text in typed.items())])
+    command = " ".join(
+        map(quote, ["gpuseg", "segment", name, *(f"{common.flag_of(key)}={text}" for key, text in typed.items())])
+    )
     return f"{command} --n-segments=", f" -o out-{zlib.crc32(os.fsencode(command)) % 2**16:04x}-", ""

@@ -12,6 +12,7 @@ from typing import Any, Generic, Literal, TypedDict, TypeVar
 import numpy as np
 
 from gpuseg.image.options import numbers_between_commas, option, options_of
+from gpuseg.image.sizes import spacing_or_text
 
 ChannelAxis = int | Literal["auto"] | None
 Array = TypeVar("Array")
@@ -54,8 +55,10 @@ class Raster(Generic[Array]):
     channel_axis: ChannelAxis = option(
         "The axis of the channels, or 'none' for a grey volume.", default="auto", metavar="AXIS", parse=_axis
     )
-    spacing: tuple[float, ...] | None = option(
-        "The size of a voxel along each axis.", metavar="Z,Y,X", parse=numbers_between_commas
+    spacing: Any = option(
+        "The size of a pixel along each axis, or along all, with or without a unit: 2,1,1 or 0.645um.",
+        metavar="Z,Y,X",
+        parse=spacing_or_text,
     )
     leaves: Any = layer()
     #: Where the source file lies on the map, for `gpuseg.io.write_labels`. False if it does not say.

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuseg.image import arrays, bands, limits, placement
+from gpuseg.image import arrays, bands, limits, placement, sizes
 from gpuseg.image.axes import CHANNELS, channels_last, settle_layout
 from gpuseg.image.features import checked_features
 from gpuseg.image.markers import checked_markers
@@ -71,6 +71,7 @@ def describe(image: Any, *, on_device: bool = False, **options: Any) -> Raster:
     if colorspace == "edges":
         edges = pixels[..., 0]
     edges = _per_pixel("edges", edges, shape, on_device, kinds="buif")
+    spacing = sizes.spacing_of(stated.spacing, len(shape))
     if stated.subject not in ("auto", "photo", "scene"):
         raise ValueError(f'subject must be "auto", "photo" or "scene", not {stated.subject!r}')
     return changed(
@@ -83,7 +84,8 @@ def describe(image: Any, *, on_device: bool = False, **options: Any) -> Raster:
         features=checked_features(stated.features, shape, colorspace, on_device, axis == 0),
         colorspace=colorspace,
         channel_axis=-1,
-        spacing=_checked_spacing(stated.spacing, len(shape)),
+        spacing=_checked_spacing(spacing, len(shape)),
+        unit=getattr(spacing, "unit", None) or stated.unit,
         bands=None,
         band_names=names,
         band_weights=bands.checked_weights(stated.band_weights, pixels.shape[-1]),
@@ -131,9 +133,13 @@ def kind_of(raster: Raster) -> tuple[Any, ...]:
     return raster.shape[-1], channels, arrays.device_of(raster.pixels), *settings, *layers
 
 
-def pixel_area_of(raster: Raster) -> float | None:
-    """In m², for a described raster whose file says."""
-    return placement.pixel_area(raster.shape[:-1], raster.georeference, raster.spacing, raster.unit)
+def pixel_size_of(raster: Raster, power: int = 2) -> float | None:
+    """A described raster's pixel in metres to this power, if that is known: its shortest side, area or volume."""
+    metre, spacing = placement.metres(raster.unit), raster.spacing or ()
+    if power == 3:
+        return math.prod(step * metre for step in spacing) if metre and len(spacing) == 3 else None
+    area = placement.pixel_area(raster.shape[:-1], raster.georeference, spacing, raster.unit)
+    return area if power == 2 or not area else math.sqrt(area / math.prod(spacing[-2:])) * min(spacing)
 
 
 def pixel_count(raster: Raster) -> int:

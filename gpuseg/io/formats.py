@@ -57,4 +57,7 @@ def sidecars(path: Contents) -> list[str]:
     world_files = (ending[:2] + ending[-1:] + "w", ending + "w")
     places = [(path, _AFTER_THE_NAME), (stem, (*world_files, *_AFTER_THE_STEM))]
     names = (start + end for start, ends in places for each in ends for end in (each.lower(), each.upper()))
-    return [name for name in dict.fromkeys(names) if os.access(name, os.F_OK)]
+    # Where case makes no difference, both spellings are one file.
+    return list(
+        {os.stat(name).st_ino or name: name for name in reversed(list(names)) if os.access(name, os.F_OK)}.values()
+    )[::-1]

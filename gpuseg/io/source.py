@@ -11,6 +11,7 @@ import numpy as np
 from gpuseg.image.bands import chosen_bands
 from gpuseg.image.placement import Spacing
 from gpuseg.image.raster import Raster
+from gpuseg.image.sizes import spacing_of
 from gpuseg.image.windows import Window, extent, whole
 from gpuseg.io.errors import Refused, decoding
 from gpuseg.io.grid import Grid
@@ -60,8 +61,9 @@ class Source:
 
         self._fields = dict(fields)
         self._colorspace = self._fields.pop("colorspace", None)
-        spacing = self._fields.pop("spacing", self._grid.spacing)
-        self.unit = self._fields.pop("unit", getattr(spacing, "unit", None))
+        spacing = spacing_of(self._fields.pop("spacing", self._grid.spacing), len(self.shape))
+        stated_unit = self._fields.pop("unit", None)
+        self.unit = getattr(spacing, "unit", None) or stated_unit
         self.spacing = None if spacing is None else Spacing(spacing, self.unit)
         self.georeference = self._fields.pop("georeference", stored.georeference)
         self.band_names = self._fields.pop("band_names", None) or self._names()

@@ -9,7 +9,7 @@ _READ_AHEAD = 2**24
 
 def is_url(place: Any) -> bool:
     """A drive's letter is no scheme. `pathlib` leaves a URL only one slash, and that is still taken for one."""
-    return bool(re.match(r"[A-Za-z][\w+.-]+:(:|/)", os.fspath(place))) and not os.path.lexists(place)
+    return bool(re.match(r"[A-Za-z][\w+.-]+:[:/\\]", os.fspath(place))) and not os.path.lexists(place)
 
 
 def file_system(place: str) -> tuple[Any, str]:
@@ -18,7 +18,7 @@ def file_system(place: str) -> tuple[Any, str]:
 
     if not is_url(place):
         return fsspec.filesystem("file"), os.path.abspath(place).replace(os.sep, "/")
-    system, path = fsspec.core.url_to_fs(re.sub(r"^([\w+.-]+):/(?!/)", r"\1://", place))
+    system, path = fsspec.core.url_to_fs(re.sub(r"^([\w+.-]+):/(?!/)", r"\1://", place.replace(os.sep, "/")))
     system.invalidate_cache()  # another job may have written since it was last listed
     return system, path
 

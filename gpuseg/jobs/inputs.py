@@ -291,8 +291,8 @@ def _listed(path: str) -> Iterator[tuple[int, str]]:
             exact = line.rstrip("\n")
             # Explorer's "Copy as path" adds quotes, and joined lists carry byte-order marks inside.
             tidied = exact.strip().strip('\ufeff\x1a"').replace("\\", os.sep)
-            # In whatever locale the job runs, the bytes of a name are those of UTF-8.
-            exact, tidied = (os.fsdecode(text.encode(errors="surrogateescape")) for text in (exact, tidied))
-            if tidied:
-                yield number, exact if tidied == exact or os.path.exists(exact) else tidied
+            if os.name != "nt":  # in whatever locale the job runs, the bytes of a name are those of UTF-8
+                exact, tidied = (os.fsdecode(text.encode(errors="surrogateescape")) for text in (exact, tidied))
+            if tidied:  # Windows would find the file with spaces after its name, and give them to its outputs
+                yield number, exact if tidied == exact or (os.name != "nt" and os.path.exists(exact)) else tidied
         lines.detach()

@@ -7,7 +7,7 @@ import itertools
 import os
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +50,7 @@ def withdraw_manifests(store: Store, share: Share) -> None:
             system, path = storage.file_system(place) if not store.destination else (None, place)
             with contextlib.suppress(FileNotFoundError):  # another part may be doing the same
                 if system is None:
-                    _keep_if_edited(Path(place))
+                    keep_if_edited(Path(place), _is_header)
                     os.unlink(place)
                 elif is_ours(system.cat_file(path, start=0, end=4096)):
                     system.rm_file(path)
@@ -66,7 +66,7 @@ def write_manifest(store: Store, share: Share, rows: Iterable[dict[str, Any]]) -
         return
     with replacing(path := Path(store.path(name_for(share))), store.destination.staging) as file:
         write_csv(file, _COLUMNS, cells, FORMAT_VERSION)
-        _keep_if_edited(path)
+        keep_if_edited(path, _is_header)
 
 
 def read_manifest(folder: str | os.PathLike[str]) -> Iterator[dict[str, str]]:
@@ -96,22 +96,24 @@ def _manifests_in(folder: str) -> list[str]:
     return [place for place in places if re.search(r"[\\/]manifest(\.part-\d+-of-\d+)?\.csv$", place)]
 
 
-def _keep_if_edited(path: Path) -> None:
-    """A manifest with anything added is the user's work. It is moved aside as it is, in whatever form it was saved."""
-    if path.exists() and not _is_as_written(path):
+def _is_header(header: list[str]) -> bool:
+    return header in ([*_FIRST_COLUMNS, *_LATER_COLUMNS[:count], "format_version"] for count in (0, 2, 4))
+
+
+def keep_if_edited(path: Path, is_header: Callable[[list[str]], bool]) -> None:
+    """A table with anything added is the user's work. It is moved aside as it is, in whatever form it was saved."""
+    if path.exists() and not _is_as_written(path, is_header):
         copies = (path.with_suffix(f".edited-{number}.csv") for number in itertools.count(1))
         copy = path.rename(next(copy for copy in copies if not copy.exists()))
         warnings.warn(f"{path} had been edited; that version is now {copy.name}", stacklevel=2)
 
 
-def _is_as_written(path: Path) -> bool:
+def _is_as_written(path: Path, is_header: Callable[[list[str]], bool]) -> bool:
     try:
         with path.open(newline="", encoding="utf-8") as file:
             rows = csv.reader(file)
             header = next(rows, [])
-            if header not in ([*_FIRST_COLUMNS, *_LATER_COLUMNS[:count], "format_version"] for count in (0, 2, 4)):
-                return False
-            return all(len(row) == len(header) and row[-1].isdecimal() for row in rows)
+            return is_header(header) and all(len(row) == len(header) and row[-1].isdecimal() for row in rows)
     except (UnicodeError, csv.Error):
         return False
 

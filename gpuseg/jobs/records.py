@@ -1,5 +1,6 @@
 """What the parts of a job hand each other."""
 
+import os
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -146,4 +147,6 @@ class Destination:
 
 def printable(text: str) -> str:
     """`text` with the bytes of a file name that is not UTF-8 spelled out."""
-    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return text.encode(errors="surrogatepass" if os.name == "nt" else "surrogateescape").decode(
+        errors="backslashreplace"
+    )

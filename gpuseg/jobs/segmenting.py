@@ -17,6 +17,7 @@ from gpuseg.image import limits
 from gpuseg.image.placement import Place
 from gpuseg.image.raster import Raster
 from gpuseg.image.runs import Runs
+from gpuseg.image.sizes import spacing_of
 from gpuseg.io.contents import size_of
 from gpuseg.io.names import PACKED
 from gpuseg.io.reading import PlainPhoto, open_source
@@ -73,7 +74,8 @@ class Segmenting:
 
     def check(self) -> None:
         """Raise now, and not once for every file, for an option that no image could take."""
-        spacing = self.reading.get("spacing", (1, 1))
+        axes = 3 if self.segmentation.size_power == 3 else 2
+        spacing = spacing_of(self.reading.get("spacing", (1,) * axes), axes)
         pixel = np.zeros((1,) * min(max(len(spacing), 2), 3), np.uint8)
         stated = {name: self.reading[name] for name in self.reading.keys() & _FOR_ANY_IMAGE}
         if np.shape(stated.get("value_range", ())) != (2,):  # one for each band
@@ -86,7 +88,7 @@ class Segmenting:
     def _check_tiling(self, tile_size: int | None) -> None:
         from gpuseg import tiling
 
-        tiling.check(self.segmentation, tile_size)
+        tiling.check(self.segmentation, tile_size, self.extras.save_hierarchy)
         self.extras.check_tiled()
 
     def engine(self, budget: Budget) -> Engine:
@@ -149,19 +151,19 @@ class Segmenting:
         self._check_tiling(tile_size)
         source = tiling.windows.by_windows(opened_image(image, self.reading | those_set({"frame": frame})))
         place = Place.of(source)
-        cut = self.segmentation.cut.in_pixels(place.pixel_area(source.shape))
         exact = self.tile_size is None and math.prod(source.shape) <= limits.MAX_PIXELS
-        tree = tiling.build(source, self.segmentation, scratch, workers, tile_size, self.backend, exact)
-        labels = tree.cut(cut, workers)
+        labels, subject, tree = tiling.segmented(
+            source, self.segmentation, scratch, workers, tile_size, self.backend, exact
+        )
         return Product(
             labels,
             labels.count,
-            tree.subject,
+            subject,
             place,
             lambda: labels.preview(source),
             functools.cache(lambda: labels.table(source, self.backend)),
-            lambda file: tree.save(file, self._notes(image, frame, place)),
-            tree.grid.size,
+            functools.partial(tree.save, notes=self._notes(image, frame, place)) if tree else None,
+            labels.painted.grid.size,
         )
 
     def _notes(self, image: Input, frame: int | None, place: Place) -> dict[str, Any]:

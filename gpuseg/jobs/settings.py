@@ -15,6 +15,8 @@ def those_set(options: dict[str, Any]) -> dict[str, Any]:
 
 def plain(value: Any) -> Any:
     """A setting in Python's own types, which can be stored and sent."""
+    if unit := getattr(value, "unit", None):
+        return ",".join(map(str, value)) + unit
     value = value.tolist() if hasattr(value, "tolist") else value
     return tuple(map(plain, value)) if isinstance(value, Iterable) and not isinstance(value, str) else value
 

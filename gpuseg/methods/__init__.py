@@ -2,13 +2,16 @@
 
 from gpuseg.methods.hmnn import HMNN
 from gpuseg.methods.method import Method
+from gpuseg.methods.objects.method import Objects
 from gpuseg.methods.perceptual.method import Perceptual
 from gpuseg.methods.pseg import PSEG
 from gpuseg.methods.superpixels import Superpixels
 
-__all__ = ["BY_NAME", "HMNN", "PSEG", "Method", "Perceptual", "Superpixels", "resolve"]
+__all__ = ["BY_NAME", "HMNN", "PSEG", "Method", "Objects", "Perceptual", "Superpixels", "resolve"]
 
-BY_NAME: dict[str, Method] = {method.name: method for method in (Perceptual(), HMNN(), PSEG(), Superpixels())}
+BY_NAME: dict[str, Method] = {
+    method.name: method for method in (Perceptual(), HMNN(), PSEG(), Superpixels(), Objects())
+}
 
 
 def resolve(method: str | Method) -> Method:

@@ -30,7 +30,7 @@ class Group(NamedTuple):
 
     images: Sequence[int]
     batch: Batch
-    builder: Builder
+    builder: Any  #: a `Builder`, or `Objects`, which builds several hierarchies and chooses nodes
 
 
 @runtime_checkable

@@ -9,7 +9,7 @@ from gpuseg.backends.constants.superpixels import CELL_SIDE, EvenWeights
 from gpuseg.backends.operations import Batch, Forest, Operations, Partition
 from gpuseg.image.options import positive_number
 from gpuseg.image.raster import Raster
-from gpuseg.image.validation import pixel_area_of, pixel_count
+from gpuseg.image.validation import pixel_count, pixel_size_of
 from gpuseg.methods.method import SameForAll
 from gpuseg.methods.perceptual.method import cues_of
 from gpuseg.methods.perceptual.tuning import tuning_for
@@ -84,7 +84,7 @@ class Superpixels(SameForAll):
         cues, depth = cues_of(ops, batch, as_photo), BOWL_DEPTH * squared
         if leaves is None:
             leaves = ops.cells(cues, depth, np.zeros(len(batch.rasters), bool))
-            needed = [_leaves_needed(self._cut.in_pixels(pixel_area_of(each)), each) for each in batch.rasters]
+            needed = [_leaves_needed(self._cut.in_pixels(pixel_size_of(each)), each) for each in batch.rasters]
             if (too_few := leaves.counts < needed).any():
                 leaves = ops.cells(cues, depth, too_few)
         # Contrasts span many more octaves than SLIC's distances, so the shape's weight must too.

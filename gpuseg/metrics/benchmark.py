@@ -60,7 +60,7 @@ class Report:
 
 def evaluate(
     samples: Sequence[Sample],
-    method: Any = "perceptual",
+    method: Any = None,
     *,
     n_thresholds: int = 99,
     boundaries: bool = False,
@@ -105,7 +105,7 @@ def evaluate(
                 raise ValueError(f"{samples[index].image}: {tree}") from tree
             yield tree
 
-    by_level = not callable(method) and methods.resolve(method).has_levels
+    by_level = not callable(method) and method is not None and methods.resolve(method).has_levels
     # Building each tree twice keeps memory flat, however many images there are.
     thresholds = None if by_level else common_thresholds(trees("Finding thresholds"), n_thresholds)
     series, automatic = _Tally(boundaries, zero), _Tally(boundaries, zero)
@@ -113,7 +113,13 @@ def evaluate(
         truth = read_partitions(sample.truth)
         cuts = np.arange(tree.altitudes.max(initial=0) + 1) if by_level else thresholds
         series.add(sample, Partitions.from_hierarchy(tree, cuts), truth)
-        automatic.add(sample, Partitions.from_hierarchy(tree, n_segments=tree.n_auto), truth)
+        is_level = tree.objects is None
+        own = (
+            Partitions.from_hierarchy(tree, n_segments=tree.n_auto)
+            if is_level
+            else Partitions.from_labels([tree.cut()])
+        )
+        automatic.add(sample, own, truth)
     report = series.report("level" if by_level else "altitude", thresholds)
     return dataclasses.replace(report, automatic=automatic.report("place"))
 

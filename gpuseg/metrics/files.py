@@ -83,6 +83,20 @@ def find_samples(
     return samples
 
 
+def paired(images: Path, truth: Path, more_suffixes: tuple[str, ...]) -> dict[Path, Path]:
+    """Each image of a folder that has a truth named after it, which may also have one of these endings."""
+    if images.resolve() == truth.resolve():
+        raise ValueError(f"{images} holds both images and label files; keep them in separate folders")
+    names = [
+        name for name in _files(images, IMAGE_SUFFIXES) if truth.resolve() not in (images.resolve() / name).parents
+    ]
+    if not (found := _partners(names, truth, True, more_suffixes)):
+        raise ValueError(
+            f"no file in {truth} is named after an image in {images}, as cat.png or cat.geojson is after cat.tif"
+        )
+    return {images / name: partner for name, partner in found.items()}
+
+
 def _files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
     """The files that a job finds below a folder, less hidden ones; `level2` comes before `level10`."""
     if not folder.is_dir():
@@ -98,11 +112,13 @@ def _files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
     )
 
 
-def _partners(names: list[Path], folder: Path, subset: bool) -> dict[Path, Path]:
+def _partners(
+    names: list[Path], folder: Path, subset: bool, more_suffixes: tuple[str, ...] = (".mat",)
+) -> dict[Path, Path]:
     """For each image, the one entry of `folder` that is named after it."""
     entries = defaultdict(set)
-    for file in _files(folder, (*_LABEL_SUFFIXES, ".mat")):
-        entries[file.with_name(file.stem.removesuffix(".labels"))].add(file)
+    for file in _files(folder, (*_LABEL_SUFFIXES, *more_suffixes)):
+        entries[file.with_name(re.sub(r"\.(labels|regions)$", "", file.stem))].add(file)
         entries[file.parent].add(file.parent)
     owners: dict[Path, Path] = {}
     for name in names:

@@ -10,6 +10,8 @@ from gpuseg.backends.operations import Backend
 from gpuseg.image.raster import Raster
 from gpuseg.image.validation import describe
 from gpuseg.methods import BY_NAME as METHODS
+from gpuseg.methods import Objects
+from gpuseg.methods.objects import search
 from gpuseg.startup.samples import noise, patchwork
 from gpuseg.system.budget import Budget
 
@@ -22,11 +24,21 @@ def passes(backend: Backend, method: str) -> bool:
 
 
 def digest(backend: Backend, method_name: str) -> str:
-    """Of the leaves, the altitudes, the automatic cut and a middle cut of each image."""
+    """Of the leaves, the altitudes, the automatic cut and a middle cut of each image; or of its nodes and objects."""
     method, ops, hashed = METHODS[method_name], backend.ops, hashlib.sha256()
     for raster in _images():
         with backend.load([raster], Budget()) as loaded:
             ((_, batch, builder),) = method.groups(loaded)
+            if isinstance(builder, Objects):
+                for nodes in search.grown(ops, batch, builder.trees).values():
+                    (finding,) = search.find({"": nodes}, builder.weights, builder.hints(batch.rasters, 0))
+                    for table in (
+                        nodes.inputs()[1] + 0,
+                        finding.objects["score"],
+                        *ops.chosen_objects([nodes]).paint(),
+                    ):
+                        hashed.update(table.tobytes())
+                continue
             forest = builder.build(ops, batch, None, 0)
             cuts = builder.automatic_merges(ops, batch, forest), forest.merge_counts // 2
             for (table,) in (forest.leaves.paint(), builder.altitudes(forest), *map(forest.paint, cuts)):

@@ -1,6 +1,6 @@
 """Images that are larger than memory. docs/tiles.md says how tiles come to the whole image's regions."""
 
-from gpuseg.tiling.building import build, check
+from gpuseg.tiling.building import check, segmented
 from gpuseg.tiling.calls import TiledResult, cut_tiled, segment_tiled
 from gpuseg.tiling.hierarchy import TiledHierarchy
 from gpuseg.tiling.labels import TiledLabels
@@ -11,8 +11,8 @@ __all__ = [
     "TiledLabels",
     "TiledResult",
     "Workers",
-    "build",
     "check",
     "cut_tiled",
     "segment_tiled",
+    "segmented",
 ]

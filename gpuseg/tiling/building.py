@@ -5,7 +5,7 @@ import functools
 import math
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,14 +13,15 @@ from gpuseg import startup
 from gpuseg.api.tasks import Segmentation
 from gpuseg.image.options import whole_number
 from gpuseg.image.raster import LAYERS, SETTINGS, Raster
-from gpuseg.image.validation import known_subject
+from gpuseg.image.validation import known_subject, pixel_size_of
 from gpuseg.io.source import Source
-from gpuseg.methods import Perceptual
+from gpuseg.methods import Method, Objects, Perceptual
 from gpuseg.methods.perceptual.plan import Plan, plan_for
-from gpuseg.tiling import drawings, second_pass, sizes, windows
+from gpuseg.tiling import drawings, objects, second_pass, sizes, windows
 from gpuseg.tiling.frontier import Frontier
 from gpuseg.tiling.grid import Grid
 from gpuseg.tiling.hierarchy import TiledHierarchy, check_cut
+from gpuseg.tiling.labels import TiledLabels
 from gpuseg.tiling.merging import Merging
 from gpuseg.tiling.records import Record
 from gpuseg.tiling.scratch import KINDS, Scratch
@@ -34,22 +35,30 @@ TILES = "tiles"  # the part of a scratch folder that a later run can go on from
 SMALLEST_TILE = 8
 TILE_BYTES = 1.25e9  # the most that a tile needs, unless its size is given; larger ones are hardly faster
 TILE_EXTRA = 20  # bytes for each of its pixels, beyond what a whole image takes
-_TILED_LAYERS = ("mask", "edges")
 
 
-def check(segmentation: Segmentation, tile_size: int | None = None) -> None:
+class Segmented(NamedTuple):
+    labels: TiledLabels
+    subject: str
+    #: None for objects.
+    tree: TiledHierarchy | None
+
+
+def check(segmentation: Segmentation, tile_size: int | None = None, saves_hierarchy: bool = False) -> None:
     """Raises `ValueError` for settings that no image can be tiled with."""
-    if not isinstance(segmentation.method, Perceptual):
+    if not isinstance(segmentation.method, Perceptual | Objects):
         raise ValueError(
-            f"only the default method works in tiles, and {segmentation.method.name} needs the whole image; "
-            "use the default, or a crop or a lower pyramid tier"
+            f"only the default method and objects work in tiles, and {segmentation.method.name} needs the whole image; "
+            "use the default, or a crop or a lower pyramid level"
         )
+    if saves_hierarchy and isinstance(segmentation.method, Objects):
+        raise ValueError("objects in tiles share no hierarchy that could be saved; leave that out")
     check_cut(segmentation.cut)
     if tile_size is not None:
         whole_number("tile_size", tile_size, SMALLEST_TILE)
 
 
-def build(
+def segmented(
     source: Source,
     segmentation: Segmentation,
     scratch: str | os.PathLike[str],
@@ -57,21 +66,26 @@ def build(
     tile_size: int | None = None,
     backend: str | None = None,
     exact: bool = False,
-) -> TiledHierarchy:
-    """The hierarchy, which lives in the folder `scratch`. What an earlier run finished there is kept.
+) -> Segmented:
+    """The labels, which live in the folder `scratch`. What an earlier run finished there is kept.
 
     With `exact`, no merge is approximate, whatever memory that takes: another machine may do this image whole.
     """
     check(segmentation, tile_size)
-    _check_source(source)
+    _check_source(source, segmentation.method)
     method, source, kept = segmentation.method, windows.by_windows(source), Scratch(Path(scratch).absolute() / TILES)
-    assert isinstance(method, Perceptual)
+    assert isinstance(method, Perceptual | Objects)
     pixel = windows.first_pixel(source)
+    # On a map a pixel's size is that at the image's centre.
+    whole = dataclasses.replace(pixel, pixels=np.broadcast_to(pixel.pixels, (*source.shape, pixel.shape[-1])))
+    cut, min_size = segmentation.cut.in_pixels(pixel_size_of(whole)), segmentation.least_pixels(whole)
+    if isinstance(method, Objects):
+        hints, pixel = method.hints([whole], min_size), method.prepared(pixel)
     pixel = dataclasses.replace(pixel, subject=known_subject(pixel, source.shape))
     identity: dict[str, Any] = {
         "version": VERSION,
         "image": _description(source, pixel),
-        "method": repr((method, segmentation.min_size)),
+        "method": repr((method, min_size)),
     }
     earlier = kept.identity()
     steady_size = tile_size or _largest_tile(source.shape, pixel, method, TILE_BYTES)
@@ -80,14 +94,24 @@ def build(
     work, processor = work.on(backend)
     grid, nbytes = _grid_for(source.shape, pixel, method, tile_size, processor, work)
     statistics = TiledStatistics(source, grid, pixel, work, nbytes, processor)
-    plan = plan_for(pixel, statistics, method.tuning)
+    plan = plan_for(pixel, statistics, getattr(method, "tuning", None))
     edges = None if pixel.edges is None else pixel.edges.astype(statistics.dtype_of_edges())
     pixel = dataclasses.replace(pixel, colorspace=plan.colorspace, edges=edges)
     identity |= {"tile_size": grid.size, "decided": _decisions(plan, pixel)}
+    if isinstance(method, Objects):
+        if earlier != identity:
+            kept.start(identity)
+        return Segmented(objects.found(source, grid, kept, method, plan, hints, processor, work, nbytes), "", None)
     when_crowded: Any = "exact" if exact else "thin" if grid.size == steady_size else "refuse"
-    merging = Merging(grid, kept, pixel, plan, segmentation.min_size, processor, when_crowded)
+    merging = Merging(grid, kept, pixel, plan, min_size, processor, when_crowded)
     if earlier != identity or _has_changed(merging, source, work):
         kept.start(identity)
+    tree = _built(merging, source, work, nbytes)
+    return Segmented(tree.cut(cut, work), tree.subject, tree)
+
+
+def _built(merging: Merging, source: Source, work: Workers, nbytes: int) -> TiledHierarchy:
+    grid, kept, plan = merging.grid, merging.scratch, merging.plan
     _merge_all(merging, source, work, nbytes)
     pieces = Frontier.read(kept.frontier(len(grid.tiers()) - 1, 0)).pieces
 
@@ -96,7 +120,7 @@ def build(
             [Record(files.leaves(tile)), *(record for each in kinds for record in files.every(each, tile))]
             for tile in range(len(grid))
         ]
-        facts = plan.subject, segmentation.min_size, source.georeference, source.spacing
+        facts = plan.subject, merging.min_size, source.georeference, source.spacing
         return TiledHierarchy(grid, tiles, pieces, files.folder.parent, *facts)
 
     shapes = 0
@@ -105,18 +129,18 @@ def build(
     else:
         if plan.network is not None:
             kept = second_pass.second_pass(tree_of(kept, *KINDS), merging, source, plan.network, work, nbytes)
-        if segmentation.min_size > 1:
-            sizes.settle(grid, kept, segmentation.min_size, work)
+        if merging.min_size > 1:
+            sizes.settle(grid, kept, merging.min_size, work)
     tree = tree_of(kept, "joins")
     tree.settle(plan.tuning.cut, work)
     tree.n_auto = max(tree.n_auto, shapes)
     return tree
 
 
-def _check_source(source: Source) -> None:
+def _check_source(source: Source, method: Method) -> None:
     if (pixels := math.prod(source.shape)) > MAX_PIXELS:
         raise ValueError(f"the image has {pixels:,} pixels and the limit in tiles is {MAX_PIXELS:,}; crop it")
-    if refused := source.layers.keys() - _TILED_LAYERS:
+    if refused := source.layers.keys() - {"mask", *({"edges"} & {*method.takes})}:
         raise ValueError(f"{min(refused)}= needs the whole image and does not work in tiles; leave it out, or crop")
 
 
@@ -130,14 +154,15 @@ def _decisions(plan: Plan, pixel: Raster) -> str:
     return repr((plan.subject, plan.colorspace, mapping, getattr(pixel.edges, "dtype", None)))
 
 
-def _tile_bytes(size: int, shape: tuple[int, ...], pixel: Raster, method: Perceptual, factor: float) -> int:
-    window = [min(size + 2 * windows.MARGIN, length) for length in shape]
+def _tile_bytes(size: int, shape: tuple[int, ...], pixel: Raster, method: Method, factor: float) -> int:
+    margin = objects.MARGINS[len(shape)] if isinstance(method, Objects) else windows.MARGIN
+    window = [min(size + 2 * margin, length) for length in shape]
     pixels = np.broadcast_to(pixel.pixels, (*window, pixel.shape[-1]))
     held = pixels.nbytes + TILE_EXTRA * math.prod(window)
     return int(method.bytes_needed(dataclasses.replace(pixel, pixels=pixels)) * factor) + held
 
 
-def _largest_tile(shape: tuple[int, ...], pixel: Raster, method: Perceptual, nbytes: float, factor: float = 1) -> int:
+def _largest_tile(shape: tuple[int, ...], pixel: Raster, method: Method, nbytes: float, factor: float = 1) -> int:
     sides = [2**power for power in range(16, 5, -1)]
     return next((side for side in sides if _tile_bytes(side, shape, pixel, method, factor) <= nbytes), sides[-1])
 
@@ -145,7 +170,7 @@ def _largest_tile(shape: tuple[int, ...], pixel: Raster, method: Perceptual, nby
 def _grid_for(
     shape: tuple[int, ...],
     pixel: Raster,
-    method: Perceptual,
+    method: Method,
     tile_size: int | None,
     processor: Processor,
     work: Workers,

@@ -15,7 +15,6 @@ import numpy as np
 from gpuseg import io
 from gpuseg.api.tables import RegionTable
 from gpuseg.api.tasks import Segmentation
-from gpuseg.image.placement import pixel_area
 from gpuseg.io.label_zarrs import check_zarr
 from gpuseg.io.labels import is_label_file
 from gpuseg.system.atomic import replacing
@@ -77,7 +76,8 @@ def segment_tiled(
     scratch : path-like, optional
         The folder in which to make the scratch folder; by default the output's.
     **options
-        Those of `segment` and `gpuseg.io.read`, except other methods, `select`, `leaves`, `markers` and `features`.
+        Those of `segment` and `gpuseg.io.read`, except `select`, `leaves`, `markers` and `features`.
+        The method is the default or "objects", of which at least 99% are those that `segment` finds.
 
     Returns
     -------
@@ -94,20 +94,18 @@ def segment_tiled(
     >>> gpuseg.segment_tiled("slide.svs", "labels.tif", region_size="400um2").n_regions  # doctest: +SKIP
     """
     segmentation, work = Segmentation.taken_from(options), Workers(client, progress)
-    building.check(segmentation, tile_size)
+    building.check(segmentation, tile_size, hierarchy is not None)
     source = io.open_image(image, **options)
     _check_outputs(Path(output), hierarchy, source.files)
-    cut = segmentation.cut.in_pixels(pixel_area(source.shape, source.georeference, source.spacing))
     with _scratch_for(Path(output), scratch) as folder:
         source = windows.by_windows(source)
-        tree = building.build(source, segmentation, folder, work, tile_size, backend)
-        labels = tree.cut(cut, work)
+        labels, subject, tree = building.segmented(source, segmentation, folder, work, tile_size, backend)
         extras = labels.table(source, backend) if table else None, labels.preview(source) if preview else None
-        if hierarchy is not None:
+        if tree and hierarchy is not None:
             with replacing(Path(hierarchy)) as file:
                 tree.save(file)
-        io.write_labels(output, labels, tree.georeference, tree.spacing)
-    return TiledResult(Path(output), tree.shape, labels.count, tree.subject, *extras)
+        io.write_labels(output, labels, labels.georeference, labels.spacing)
+    return TiledResult(Path(output), labels.shape, labels.count, subject, *extras)
 
 
 def cut_tiled(
@@ -181,14 +179,18 @@ def _scratch_for(output: Path, parent: PathLike | None) -> Iterator[Path]:
         lock = filelock.FileLock(folder / "lock", timeout=0).acquire()
     except filelock.Timeout:
         raise RuntimeError(f"another run is using {folder}; wait for it, or name another output") from None
-    with lock:
-        is_kept = False
-        try:
-            yield folder
-        except BaseException as error:
-            # After a ValueError the same call would fail again.
-            is_kept = (folder / building.TILES).exists() and not isinstance(error, ValueError | TypeError)
-            raise
-        finally:
-            if not is_kept:
-                shutil.rmtree(folder, ignore_errors=True)
+    is_kept = False
+    try:
+        with lock:
+            try:
+                yield folder
+            except BaseException as error:
+                # After a ValueError the same call would fail again.
+                is_kept = (folder / building.TILES).exists() and not isinstance(error, ValueError | TypeError)
+                raise
+            finally:
+                if not is_kept:
+                    shutil.rmtree(folder, ignore_errors=True)
+    finally:
+        with contextlib.suppress(OSError):  # Windows deletes the lock only once it is closed, which leaves the folder
+            folder.rmdir()

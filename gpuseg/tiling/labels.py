@@ -83,7 +83,11 @@ class Painted:
         place, kept = thinned(window, steps)
         raster = windows.read(source, window)
         pixels, labels = raster.pixels[kept].copy(), self[window][kept].copy()
-        return place, Raster(pixels, colorspace=raster.colorspace), labels
+        return (
+            place,
+            Raster(pixels, None if raster.mask is None else raster.mask[kept].copy(), colorspace=raster.colorspace),
+            labels,
+        )
 
 
 @dataclass(frozen=True)
@@ -145,9 +149,10 @@ class TiledLabels:
         thin = functools.partial(self.painted.thin, windows.by_windows(source), (*[1] * len(depth), step, step))
         parts = list(self.work.map("previewing", thin, [(*middle, *flat.window(tile)) for tile in range(len(flat))]))
         first, labels = parts[0][1], np.empty((-(-height // step), -(-width // step)), np.int32)
-        pixels = np.empty((*labels.shape, first.shape[-1]), first.dtype)
+        pixels, mask = np.empty((*labels.shape, first.shape[-1]), first.dtype), np.empty(labels.shape, bool)
         for place, raster, part in parts:
             labels[place[-2:]], pixels[place[-2:]] = part, raster.pixels
+            mask[place[-2:]] = True if raster.mask is None else raster.mask
         is_small = np.bincount(labels.ravel()) < min(step**2, OUTLINED_AREA)
         labels[is_small[labels] & (labels > 0)] = self.count + 1
-        return boundaries(dataclasses.replace(first, pixels=pixels, mask=labels > 0, channel_axis=-1), labels)
+        return boundaries(dataclasses.replace(first, pixels=pixels, mask=mask, channel_axis=-1), labels)

@@ -46,7 +46,7 @@ class SavedCut(NamedTuple):
             tiled = open_tiled(path, scratch).cut(cut, work)
             return cls(tiled, tiled.count, facts["subject"], place)
         tree = Hierarchy(**file.read(path))
-        regions = tree.regions_after(tree.merges_for(cut))
+        regions = tree.table_for(cut)
         return cls(regions.take(tree.leaves), int(regions.max()), tree.subject, place)
 
     def table(self, image: Source | None = None) -> RegionTable:
@@ -78,7 +78,7 @@ class HierarchyInTiles(Hierarchy):
             (copy := Path(self._folder.name, "tree")).write_bytes(path)
             path = copy
         self._tiled = tiled = open_tiled(path, "")
-        self.method, self.n_auto = "perceptual", tiled.n_auto
+        self.method, self.n_auto, self.objects = "perceptual", tiled.n_auto, None
         self.subject, self.min_size, self.piece_areas = tiled.subject, tiled.min_size, tiled.pieces
 
     @property

@@ -2,32 +2,14 @@
 
 import math
 import numbers
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypedDict
 
 import numpy as np
 
+from gpuseg.image import sizes
 from gpuseg.image.options import option, positive_number, whole_number
-from gpuseg.image.placement import metres
-
-_AREA = re.compile(r"\s*([\d.]+(?:e[+-]?\d+)?)\s*(?:(ha)|(\w+?)(?:\^?2|²))\s*")
-
-
-def _pixels_or_area(text: str) -> float | str:
-    try:
-        return float(text)
-    except ValueError:
-        return text
-
-
-def _square_metres(area: str) -> float:
-    found = _AREA.fullmatch(area)
-    side = found and (100.0 if found[2] else metres(found[3]))
-    if not found or not side:
-        raise ValueError(f'region_size must be pixels, or an area such as "2ha", "400m2" or "50um2", not {area!r}')
-    return positive_number("region_size", float(found[1])) * side * side
 
 
 class Hierarchies(NamedTuple):
@@ -49,7 +31,7 @@ class Cut:
     threshold: float | None = option("Apply every merge up to this altitude.", float)
     select: str | None = option("Choose the level by Si·Se.", Literal["goodness"])
     region_size: float | str | None = option(
-        "The regions' mean size: pixels, or an area such as 2ha or 50um2.", metavar="SIZE", parse=_pixels_or_area
+        "The regions' mean size: pixels, or an area such as 2ha or 50um2.", metavar="SIZE", parse=sizes.pixels_or_text
     )
 
     def __post_init__(self) -> None:
@@ -63,7 +45,7 @@ class Cut:
         if self.threshold is not None:
             object.__setattr__(self, "threshold", float(self.threshold))
         if isinstance(self.region_size, str):
-            _square_metres(self.region_size)
+            sizes.in_metres("region_size", self.region_size, 2)
         elif self.region_size is not None:
             object.__setattr__(self, "region_size", positive_number("region_size", self.region_size))
         if self.select not in (None, "goodness"):
@@ -80,11 +62,7 @@ class Cut:
         """With an area as so many pixels, each of `pixel_area` m²."""
         if not isinstance(self.region_size, str):
             return self
-        if not pixel_area:
-            raise ValueError(
-                f"the size of the pixels is not known here; give region_size in pixels, not {self.region_size}"
-            )
-        return Cut(region_size=_square_metres(self.region_size) / pixel_area)
+        return Cut(region_size=sizes.in_pixels("region_size", self.region_size, 2, pixel_area))
 
     def merges(self, trees: Hierarchies, pixel_areas: Iterable[float | None] = ()) -> np.ndarray:
         """How many of each hierarchy's first merges to apply, for a cut that needs no pixel values."""

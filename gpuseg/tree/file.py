@@ -105,7 +105,7 @@ def encode(tree: Tree, notes: dict[str, Any] | None = None) -> bytes:
         "subject": tree.subject,
         "min_size": tree.min_size,
         "notes": notes or {},
-    }
+    } | ({} if tree.objects is None else {"objects": tree.objects.tolist()})
     words = np.concatenate([runs, *tree.merges.T, altitudes.view("<i4")], dtype="<i4", casting="unsafe")
     # With the words' first bytes together, then their second bytes and so on, zlib finds more repeats.
     arrays = np.packbits(starts).tobytes() + words.view(np.uint8).reshape(-1, 4).T.tobytes()
@@ -131,6 +131,9 @@ def _decode(fields: dict[str, Any], packed: bytes) -> dict[str, Any]:
     runs, left, right, bits = np.split(words, n_runs + n_merges * np.arange(3))
     merges, altitudes = np.column_stack([left, right]), bits.view(np.float32).copy()
     _check_tree(runs, merges, altitudes)
+    objects = fields.get("objects")
+    if objects and not (are_counts(*objects) and max(objects) < runs.max() + n_merges):
+        raise ValueError("its objects are not its nodes")
     leaves = np.repeat(runs, np.diff(starts, append=pixels)).reshape(shape)
     return dict(
         leaves=leaves,
@@ -140,6 +143,7 @@ def _decode(fields: dict[str, Any], packed: bytes) -> dict[str, Any]:
         n_auto=n_auto,
         subject=subject,
         min_size=min_size,
+        objects=objects,
     )
 
 

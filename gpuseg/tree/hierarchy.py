@@ -11,7 +11,7 @@ from gpuseg.system.atomic import write_atomically
 from gpuseg.tree import exports, file
 from gpuseg.tree.cuts import Cut, Hierarchies, counts_with_specks, merges_for_count
 from gpuseg.tree.markers import grow
-from gpuseg.tree.nodes import chain_ends
+from gpuseg.tree.nodes import chain_ends, checked_nodes, parents_of
 
 
 class Hierarchy:
@@ -34,6 +34,8 @@ class Hierarchy:
         "photo" or "scene", as the image was taken; "" for a method that makes no difference.
     min_size : int
         That it was built with, or 0.
+    objects : int32 ndarray or None
+        From the method "objects": the node of each object, in the order of their labels. They are its automatic cut.
 
     Examples
     --------
@@ -53,7 +55,9 @@ class Hierarchy:
         n_auto: int = 1,
         subject: str = "",
         min_size: int = 0,
+        objects: Any = None,
     ) -> None:
+        self.objects = None if objects is None else np.array(objects, np.int32)
         self.leaves, self.method, self.n_auto = leaves, method, n_auto
         self.subject, self.min_size = subject, min_size
         self.merges = np.array(merges, np.int32).reshape(-1, 2)
@@ -95,7 +99,7 @@ class Hierarchy:
         """
         cut = Cut(n_segments, threshold, region_size=region_size)
         if markers is None:
-            return arrays.look_up(self.regions_after(self.merges_for(cut)), self.leaves)
+            return arrays.look_up(self.table_for(cut), self.leaves)
         cut.check_unset_for_markers()
         return grow(self, markers)
 
@@ -103,7 +107,20 @@ class Hierarchy:
         self, n_segments: int | None = None, *, threshold: float | None = None, region_size: float | None = None
     ) -> np.ndarray:
         """The lookup table from leaf label to region label of a cut: int32, `n_leaves + 1` long."""
-        return self.regions_after(self.merges_for(Cut(n_segments, threshold, region_size=region_size)))
+        return self.table_for(Cut(n_segments, threshold, region_size=region_size))
+
+    def table_for(self, cut: Cut) -> np.ndarray:
+        """`leaf_regions` for a `Cut`."""
+        return self.regions_after(self.merges_for(cut)) if cut or self.objects is None else self._table_of(self.objects)
+
+    def paint(self, nodes: Any) -> Any:
+        """A label image in which `nodes[i]` has the label i + 1, and the rest is 0. A node shows over its ancestors."""
+        return arrays.look_up(self._table_of(checked_nodes(self, nodes)), self.leaves)
+
+    def _table_of(self, nodes: np.ndarray) -> np.ndarray:
+        above, labels = parents_of(self), np.zeros(self.n_leaves + len(self.merges), np.int32)
+        above[nodes], labels[nodes] = nodes, np.arange(1, len(nodes) + 1)
+        return np.append(np.int32(0), labels[chain_ends(above)[: self.n_leaves]])
 
     def merges_for(self, cut: Cut) -> int:
         """How many of the first merges a cut applies."""
@@ -154,5 +171,5 @@ class Hierarchy:
             facts.append(f"altitudes {self.altitudes[0]:.3g} to {self.altitudes[-1]:.3g}")
         if self.subject:
             facts.append(f"a {self.subject}")
-        facts.append(f"automatic cut at {self.n_auto:,}")
+        facts.append(f"automatic cut at {self.n_auto:,}" if self.objects is None else f"{len(self.objects):,} objects")
         return f"<Hierarchy{' by ' + self.method if self.method else ''}: {', '.join(facts)}>"

@@ -34,6 +34,21 @@ class Tree(Protocol):
     n_auto: int
     subject: str
     min_size: int
+    objects: np.ndarray | None
 
     @property
     def n_leaves(self) -> int: ...
+
+
+def parents_of(tree: Tree) -> np.ndarray:
+    """Each node's parent. A root is its own."""
+    parents = np.arange(tree.n_leaves + len(tree.merges))
+    parents[tree.merges] = parents[tree.n_leaves :, None].copy()
+    return parents
+
+
+def checked_nodes(tree: Tree, nodes: Any) -> np.ndarray:
+    count, nodes = tree.n_leaves + len(tree.merges), np.ravel(nodes)
+    if nodes.size and (nodes.dtype.kind not in "iu" or nodes.min() < 0 or nodes.max() >= count):
+        raise ValueError(f"this hierarchy's nodes are the whole numbers from 0 to {count - 1}, not {nodes}")
+    return nodes.astype(np.int64)

@@ -64,7 +64,11 @@ def _write_geojson(file: BinaryIO, regions: Columns, batches: Batches, crs: str 
         cells = zip(*(column[rows].tolist() for column in regions.values()), strict=True)
         for values, shape in zip(cells, shapely.to_geojson(shapes), strict=True):
             numbers = {name: value for name, value in zip(regions, values, strict=True) if math.isfinite(value)}
-            for_qupath = {} if crs else {"objectType": "detection", "measurements": numbers}
+            for_qupath = (
+                {}
+                if crs
+                else {"objectType": "detection", "measurements": {name: +value for name, value in numbers.items()}}
+            )
             properties = json.dumps(dict.fromkeys(regions) | numbers | for_qupath, separators=(",", ":"))
             file.write(f'{comma}\n{{"type":"Feature","geometry":{shape},"properties":{properties}}}'.encode())
             comma = ","

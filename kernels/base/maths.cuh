@@ -45,3 +45,10 @@ DEVICE float cube_root(float x) {
     UNROLL for (int step = 0; step < 3; ++step) r = r + r * ((1.0f - (x * r) * (r * r)) * 0.33333334f);
     return (x * r) * r;
 }
+
+// log2 within 0.01. Costs and traits need it smooth and the same everywhere, not exact.
+DEVICE float rough_log2(float x) {
+    const int bits = bits_of(x);
+    const float fraction = float(bits & 0x7fffff) * 0x1p-23f;
+    return float((bits >> 23) - 127) + fraction * (1.346607f - 0.346607f * fraction);
+}

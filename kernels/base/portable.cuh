@@ -53,6 +53,8 @@ constexpr int resident_blocks(int blocks = 1) { return blocks; }
 
 DEVICE bool is_first_thread() { return threadIdx.x == 0; }
 DEVICE void barrier() { __syncthreads(); }
+// Other blocks see this thread's earlier writes before its later ones.
+DEVICE void publish_writes() { __threadfence(); }
 // Stops the compiler from working out before a loop all that follows from this value, which takes many registers.
 DEVICE int not_hoisted(int value) {
     asm volatile("" : "+r"(value));
@@ -195,6 +197,7 @@ extern "C" void count_shared_launches(int more) { __atomic_fetch_add(&shared_lau
 
 DEVICE bool is_first_thread() { return true; }
 DEVICE void barrier() {}
+DEVICE void publish_writes() {}
 DEVICE int not_hoisted(int value) { return value; }
 DEVICE void prefetch(const void* at, int bytes = 1) {
     for (int line = 0; line < bytes - 1; line += 64) __builtin_prefetch((const char*)at + line);

@@ -194,13 +194,6 @@ DEVICE Comparison compare_regions(Regions regions, Edge edge, const Boundary* bo
             (a.salt + b.salt) >> (32 - SALT_BITS)};
 }
 
-// log2 within 0.01. The cost needs it smooth and the same everywhere, not exact.
-DEVICE float rough_log2(float x) {
-    const int bits = bits_of(x);
-    const float fraction = float(bits & 0x7fffff) * 0x1p-23f;
-    return float((bits >> 23) - 127) + fraction * (1.346607f - 0.346607f * fraction);
-}
-
 // 2^x within 0.3%, for x above -126.
 DEVICE float rough_exp2(float x) {
     const int bits = int((x + 127.0f) * 0x1p23f);

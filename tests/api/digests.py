@@ -35,7 +35,7 @@ def blends(one, other, steps=24):
 
 def subjects():
     images = [*blends(cells(12), GREY), *blends(cells(40), GREY), *blends(255 - cells(13), GREY[::-1])]
-    images += [np.dstack([grey // 2 + 120, grey // 2, grey // 4 + 160]) for grey in images[:24]]  # as if stained
+    images += [np.dstack([grey // 2 + 120, grey // 2, 220 - grey // 4]) for grey in images[:24]]  # as if stained
     yield from (tree.subject for tree in gpuseg.hierarchy_batch(images))
 
 

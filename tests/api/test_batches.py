@@ -17,7 +17,7 @@ import gpuseg
 from gpuseg import startup
 from gpuseg.backends import cpu, extras
 from gpuseg.batching import execution
-from tests import cases
+from tests import cases, systems
 
 STACK = np.stack([cases.photo(), cases.photo()[::-1], 255 - cases.photo()])
 
@@ -235,6 +235,7 @@ def no_compiler_or_cupy(monkeypatch):
     monkeypatch.delenv("GPUSEG_BACKEND", raising=False)
 
 
+@systems.compiling
 def test_auto_warns_once_with_each_cause_and_a_named_backend_never_falls_back(no_compiler_or_cupy, monkeypatch):
     monkeypatch.setattr(startup.choice, "_has_nvidia_driver", lambda: True)
     with pytest.warns(RuntimeWarning, match="numpy backend.*cuda13 extra.*no C.. compiler") as caught:

@@ -41,9 +41,13 @@ def labelled_images():
 def test_tables_agree_with_regionprops_and_brute_force(name, backend):
     image, labels, channel_axis = labelled_images()[name]
     table = gpuseg.region_table(image, labels, channel_axis=channel_axis, backend=backend)
-    properties = PROPERTIES + ["perimeter"] * (labels.ndim == 2) + AXES
+    properties = PROPERTIES + ["perimeter"] * (labels.ndim == 2) + AXES + ["solidity"] * (labels.ndim == 2)
+    properties += ["equivalent_diameter_area"]
     expected = pd.DataFrame(measure.regionprops_table(labels, image.astype(float), properties))
-    found = pd.DataFrame(table.regions).drop(columns="elongation")
+    found = pd.DataFrame(table.regions)[expected.columns]
+    bands = image.reshape(*labels.shape, -1).astype(float)
+    sums = pd.DataFrame(table.regions).filter(like="intensity_sum")
+    np.testing.assert_allclose(sums, [bands[labels == label].sum(axis=0) for label in found.label])
     pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=1e-9)
     edges = sorted([a, b, len(pairs)] for (a, b), pairs in literal.touching_pixels(labels).items() if a < b)
     assert pd.DataFrame(table.edges).to_numpy().tolist() == edges
@@ -141,3 +145,25 @@ def test_the_windows_measures_add_up_to_the_whole(seed, shape, side, count):
     pd.testing.assert_frame_equal(pd.DataFrame(found.regions), pd.DataFrame(whole.regions), rtol=1e-7)
     np.testing.assert_equal((found.edges, shapes.edges), (whole.edges, whole.edges))
     np.testing.assert_equal(shapes.regions, {name: each for name, each in whole.regions.items() if "inte" not in name})
+
+
+@given(seed=st.integers(0, 10**6), height=st.integers(1, 14), width=st.integers(1, 14), count=st.integers(2, 30))
+def test_solidity_and_the_frame_agree_with_scikit_image_on_any_shapes(seed, height, width, count):
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(1, count, (height, width)) * (rng.random((height, 1)) < 0.8)
+    labels[rng.random(height) < 0.3] = 1
+    regions, expected = gpuseg.region_table(labels, labels).regions, measure.regionprops(labels)
+    np.testing.assert_allclose(regions["solidity"], [each.solidity for each in expected])
+    on_frame = {*labels[[0, -1]].ravel(), *labels[:, [0, -1]].ravel()}
+    assert regions["touches_frame"].tolist() == [each.label in on_frame for each in expected]
+
+
+@pytest.mark.parametrize("spacing", ["0.5um", "2,0.5 µm", "3,0.5,0.25um"])
+def test_lengths_in_units_agree_with_scikit_image(spacing):
+    steps = {"0.5um": (0.5, 0.5), "2,0.5 µm": (2, 0.5)}.get(spacing, (3, 0.5, 0.25))
+    labels = np.random.default_rng(0).integers(0, 4, (7, 8, 9)[-len(steps) :])
+    regions = gpuseg.region_table(labels, labels, spacing=spacing, channel_axis=None).regions
+    names = {"equivalent_diameter_area": "equivalent_diameter_um", **{name: f"{name}_um" for name in AXES}}
+    names |= {"area": f"area_um{len(steps)}"} | ({"perimeter": "perimeter_um"} if spacing == "0.5um" else {})
+    for name, values in measure.regionprops_table(labels, properties=names, spacing=steps).items():
+        np.testing.assert_allclose(regions[names[name]], values, err_msg=name)

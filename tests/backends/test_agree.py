@@ -23,6 +23,11 @@ def test_cpu_tables_equal_numpy(name):
     cases.assert_tables_equal_reference(name, "cpu")
 
 
+@pytest.mark.parametrize("name", cases.batches())
+def test_cpu_objects_equal_numpy(name):
+    cases.assert_objects_equal_reference(name, "cpu")
+
+
 def test_cpu_equals_numpy_with_edges():
     cases.assert_edges_equal_reference("cpu")
 

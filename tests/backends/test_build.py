@@ -8,6 +8,7 @@ import pytest
 from gpuseg.backends import cpu
 from gpuseg.backends.runtime import source
 from gpuseg.system import compiler
+from tests import systems
 
 
 def cpu_statements(text):
@@ -16,6 +17,7 @@ def cpu_statements(text):
     return re.sub(skipped, lambda found: "\n" * found[0].count("\n"), text)
 
 
+@systems.compiling
 def test_every_loop_marked_for_it_vectorises(tmp_path):
     command = [*compiler.compiler_command(), compiler.native_flag()]
     macros = subprocess.run(
@@ -41,12 +43,14 @@ def test_every_loop_marked_for_it_vectorises(tmp_path):
 
 
 @pytest.mark.parametrize("name", source.files())
+@systems.compiling
 def test_each_kernel_file_includes_all_that_it_builds_on(name):
     code = source.source_of(name, (32, 64))
     command = [*compiler.compiler_command(), "-std=c++17", "-fsyntax-only", "-x", "c++", "-"]
     assert subprocess.run(command, input=code, capture_output=True, text=True).stderr == ""
 
 
+@systems.compiling
 def test_the_cache_is_keyed_on_the_source_and_used_again(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("GPUSEG_CACHE_DIR", str(tmp_path))
     answers = [compiler.build(f'extern "C" int answer() {{ return {n}; }}', "a test").answer() for n in (1, 2, 1)]
@@ -54,6 +58,7 @@ def test_the_cache_is_keyed_on_the_source_and_used_again(tmp_path, monkeypatch, 
     assert capsys.readouterr().err.count("compiling a test") == len(list(tmp_path.glob("*.so"))) == 2
 
 
+@systems.compiling
 def test_a_failed_build_gives_the_compilers_words_and_leaves_no_library(tmp_path, monkeypatch):
     monkeypatch.setenv("GPUSEG_CACHE_DIR", str(tmp_path))
     with pytest.raises(RuntimeError, match="no_such_type"):

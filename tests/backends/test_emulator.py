@@ -12,6 +12,7 @@ import pytest
 import gpuseg
 from gpuseg import startup
 from gpuseg.api import intake
+from gpuseg.api.tasks import Segmentation
 from gpuseg.backends import launching
 from gpuseg.backends.compiled import hmnn
 from gpuseg.backends.constants.pixels import srgb_to_linear
@@ -59,6 +60,15 @@ class TestAgreement:
     @pytest.mark.parametrize("name", cases.batches())
     def test_equals_numpy(self, name, method):
         cases.assert_equals_reference(name, method, "cuda")
+
+    @pytest.mark.parametrize("name", ["photos", "flat", "masks", "bands", "subjects", "volumes"])
+    def test_objects_equal_numpy(self, name):
+        cases.assert_objects_equal_reference(name, "cuda")
+
+    def test_runs_equal_the_labels(self):
+        rasters, task = cases.batches()["photos"], Segmentation.taken_from({}).task(labels=True, as_runs=True)
+        for raster, (result, _) in zip(rasters, intake.run(task, rasters, backend="cuda"), strict=True):
+            np.testing.assert_array_equal(result.labels.labels(), gpuseg.segment(raster, backend="numpy"))
 
     @pytest.mark.parametrize("name", cases.batches())
     def test_tables_equal_numpy(self, name):
@@ -226,7 +236,7 @@ def test_a_lone_image_takes_more_of_its_rounds_with_many_blocks_than_a_full_batc
 @pytest.mark.parametrize("method", cases.METHODS)
 def test_device_arrays_make_no_trip_through_the_host(machine, method):
     images = np.zeros((2, 3, 64, 128), np.uint8)
-    images[0, 1:, 20:], images[1, 0, :, 50:] = 200, 90
+    images[0, 1:, 20:], images[1, 0, :, 50:], images[:, 2, :9] = 200, 90, 40
     options = {"method": method, "channel_axis": 1, "n_segments": 2}
     with cupy.cuda.Stream(non_blocking=True):  # which has not yet written the images
         gpuseg.segment(cases.photo(4, 5), backend="cuda")  # which uploads the sRGB table, once

@@ -9,6 +9,7 @@ from skimage import data, measure
 
 from benchmarks import jseg, observation_scales, scenes
 from gpuseg import metrics
+from tests import systems
 
 WINDOW = [(v, u) for v in range(-4, 5) for u in range(-4, 5) if abs(u) <= [4, 4, 3, 3, 1][abs(v)]]
 
@@ -17,12 +18,14 @@ def scatter(values):
     return np.square(values - values.mean(axis=0)).sum()
 
 
+@systems.compiling
 def test_j_at_a_straight_boundary_is_that_of_the_authors_program():
     classes = np.tile(np.arange(9) > 4, (9, 1))
     assert (len(WINDOW), scatter(np.array(WINDOW))) == (61, 592)
     assert jseg.j_image(classes, 1)[4, 4] == pytest.approx(0.550613, abs=1e-6)
 
 
+@systems.compiling
 def test_j_counts_the_region_alone_and_repeats_the_frame():
     classes = np.random.default_rng(0).integers(-1, 3, (7, 10))
     found = jseg.j_image(classes, 1)
@@ -35,6 +38,7 @@ def test_j_counts_the_region_alone_and_repeats_the_frame():
         assert found[y, x] == pytest.approx(min(scatter(places[seen >= 0]) / within - 1, 2), abs=1e-6)
 
 
+@systems.compiling
 def test_the_peer_group_filter_is_as_described():
     colours = np.random.default_rng(0).normal(0, 4, (6, 7, 3)) + 30 * (np.arange(7) > 3)[:, None]
     colours[2, 2] += 90
@@ -52,6 +56,7 @@ def test_the_peer_group_filter_is_as_described():
         assert spans[pixel] == pytest.approx(np.ptp(distances[:size]), abs=1e-3)
 
 
+@systems.compiling
 def test_jseg_parts_textures_of_one_mean_colour():
     truth = np.tile(np.arange(150) // 50, (130, 1))
     palette = np.array([[[200, 40, 40], [40, 200, 200]], [[120, 120, 120]] * 2, [[40, 200, 40], [200, 40, 200]]])
@@ -60,6 +65,7 @@ def test_jseg_parts_textures_of_one_mean_colour():
     assert labels.max() == 2 and metrics.covering(labels, truth) > 0.95
 
 
+@systems.compiling
 def test_jseg_leaves_connected_regions_and_a_flat_image_whole():
     labels, classes = jseg.split_image(data.astronaut()[::4, ::4])
     merged = jseg.merge_alike(labels, classes, 0.4)
@@ -68,6 +74,7 @@ def test_jseg_leaves_connected_regions_and_a_flat_image_whole():
     assert not jseg.split_image(np.zeros((70, 70, 3), np.uint8))[0].any()
 
 
+@systems.compiling
 @given(st.integers(0, 10**6))
 def test_each_edge_gets_the_least_scale_at_which_its_regions_would_merge(seed):
     rng, count = np.random.default_rng(seed), 10

@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import subprocess
 import sys
 from pathlib import Path
@@ -12,8 +11,9 @@ import pytest
 from PIL import Image
 
 import gpuseg
-from gpuseg.cli import main
+from gpuseg.cli import main, quoting
 from gpuseg.io import read, read_labels
+from tests import systems
 from tests.jobs.support import COMMAND, ENVIRONMENT, make_photos, manifest, picture, write_scene
 
 
@@ -142,9 +142,10 @@ def test_a_list_on_standard_input_in_an_ascii_locale(run):
     assert Path("out/café.png.labels.tif").exists()
 
 
+@systems.posix
 def test_a_terminal_gets_a_bar_and_file_names_as_text(run):
     Path("photos/[bold]\x1b[2J.png").touch()
-    screen, terminal = pty.openpty()
+    screen, terminal = os.openpty()
     command = [*COMMAND, "segment", "photos", "-o", "out"]
     subprocess.run(command, stderr=terminal, env=ENVIRONMENT | {"TERM": "xterm", "COLUMNS": "300"})
     shown = os.read(screen, 1 << 16).decode()
@@ -162,3 +163,20 @@ def test_segmenting_a_photo_imports_nothing_heavy(run):
     imported = {line.split("|")[-1].strip() for line in lines.splitlines()}
     assert "tifffile" in imported
     assert not imported & {"scipy", "matplotlib", "distributed", "skimage", "pandas"}
+
+
+@pytest.mark.parametrize("name", ["a b.png", "50%PATH% & ^up!.png", "it's ‘$x’ (1);,.png", "C:\\my files\\"])
+def test_a_word_passes_through_this_systems_shell_as_it_is(name):
+    quote = next(iter(quoting.SHELLS[os.name].values()))
+    command = " ".join(map(quote, [sys.executable, "-c", "import sys; print(ascii(sys.argv[1:]))", name]))
+    assert subprocess.run(command, shell=True, capture_output=True, text=True).stdout.strip() == ascii([name])
+
+
+def test_powershell_gets_every_kind_of_quote_doubled():
+    assert quoting.for_powershell("it's ’$x") == "'it''s ’’$x'"
+
+
+def test_a_name_that_the_consoles_encoding_lacks_is_spelled_out(run):
+    command = [*COMMAND, "view", next(Path("photos").rglob("*.png")), "-o", "猫.html"]
+    done = subprocess.run(command, env=ENVIRONMENT | {"PYTHONIOENCODING": "cp1252"}, capture_output=True, check=True)
+    assert done.stdout.strip() == rb"Wrote \u732b.html"

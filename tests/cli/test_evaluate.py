@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import sys
 
@@ -12,6 +13,7 @@ import gpuseg
 from gpuseg import metrics, pictures
 from gpuseg.cli import main
 from gpuseg.io import write_labels
+from tests import systems
 from tests.documentation.test_recipes import execute, page
 from tests.trees import random_tree
 
@@ -32,6 +34,7 @@ def run(monkeypatch, capsys, tmp_path):
         assert bool(ending.value.code) == fails, err
         if fails:
             assert not out and err.count("\n") == 1
+            err = err.replace(os.sep, "/")
             return err
         return json.loads(out) if "--json" in arguments else out
 
@@ -216,6 +219,7 @@ def test_the_manuals_example_runs():
     assert example.regions.covering.ods >= metrics.covering(gpuseg.segment(example.image, n_segments=5), example.truth)
 
 
+@systems.posix
 def test_folders_are_searched_as_a_job_searches_them(put, tmp_path):
     for name in "photos/cat.png", "masks/cat.png", "elsewhere/photos/dog.png", "elsewhere/masks/dog.png":
         put(name, HALVES.astype(np.uint8))

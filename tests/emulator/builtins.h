@@ -61,6 +61,7 @@ template <class... Parameters> struct Entry<void(Parameters...)> {
     EXPORT const emulator::Size* sizes_##kernel() { return emulator::Entry<decltype(kernel)>::sizes; }
 
 static inline void __syncthreads() { emulator::emulator_barrier(); }
+static inline void __threadfence() {}  // its threads take turns on one core
 static inline float sqrtf(float x) { return __builtin_sqrtf(x); }
 static inline float fabsf(float x) { return __builtin_fabsf(x); }
 static inline double rint(double x) { return __builtin_rint(x); }

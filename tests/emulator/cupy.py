@@ -328,7 +328,9 @@ cuda = SimpleNamespace(
     get_current_stream=get_current_stream,
     alloc_pinned_memory=_alloc_pinned_memory,
     runtime=SimpleNamespace(
-        getDeviceProperties=lambda number: {"name": b"Emulator"}, driverGetVersion=lambda: machine.driver
+        getDeviceProperties=lambda number: {"name": b"Emulator"},
+        driverGetVersion=lambda: machine.driver,
+        getDeviceCount=lambda: 2,
     ),
     nvrtc=SimpleNamespace(getVersion=lambda: (13, 0)),
 )

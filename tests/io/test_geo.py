@@ -1,8 +1,10 @@
 """Geospatial files, against what GDAL itself reads."""
 
 import itertools
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -75,7 +77,13 @@ def test_every_codec_interleaving_and_mark_of_missing_data(tmp_path, codec):
 
 
 @pytest.mark.parametrize(
-    ("name", "driver"), [("a.jp2", "JP2OpenJPEG"), ("a.img", "HFA"), ("a.vrt", "VRT"), ("a#b?c!.tif", "COG")]
+    ("name", "driver"),
+    [
+        ("a.jp2", "JP2OpenJPEG"),
+        ("a.img", "HFA"),
+        ("a.vrt", "VRT"),
+        ("a#b!c.tif" if os.name == "nt" else "a#b?c!.tif", "COG"),
+    ],
 )
 def test_gdals_other_formats(tmp_path, name, driver):
     source = save(tmp_path / "source.tif", np.where(HOLE, -9999, BANDS.astype(np.int16)), nodata=-9999)
@@ -93,7 +101,7 @@ def test_a_world_file_places_a_picture(tmp_path, name, world):
     (tmp_path / world).write_text("10\n0\n0\n-10\n500005\n4999995\n")
     raster = assert_reads_as_gdal_does(tmp_path / name)
     assert (raster.georeference.affine(), raster.colorspace) == (TRANSFORM, "rgb")
-    assert open_image(tmp_path / name).files == (str(tmp_path / name), str(tmp_path / world))
+    assert list(map(Path, open_image(tmp_path / name).files)) == [tmp_path / name, tmp_path / world]
     write_labels(tmp_path / "labels.tif", BANDS[0], raster.georeference)
     assert read_placement(tmp_path / "labels.tif")[0] == raster.georeference
 

@@ -13,6 +13,7 @@ import gpuseg
 from gpuseg.io import read_labels
 from gpuseg.jobs import planning, segment_files
 from gpuseg.pictures import boundaries
+from tests import systems
 from tests.jobs.support import contents, counts, make_photos, manifest, picture
 from tests.jobs.support import in_scratch_folder as in_scratch_folder
 
@@ -64,6 +65,7 @@ def test_a_wider_job_does_not_double_an_earlier_ones_results():
     assert [row["labels"] for row in manifest(OUT)] == ["./b/cat.png.labels.tif", "./cat.png.labels.tif"]
 
 
+@systems.posix
 def test_a_path_through_a_link_and_back_up_is_the_file_that_it_names():
     make_photos(Path(), ["a.png", "far/a.png", "far/inner/b.png"])
     Path("link").symlink_to("far/inner")
@@ -73,6 +75,7 @@ def test_a_path_through_a_link_and_back_up_is_the_file_that_it_names():
 
 
 @pytest.mark.parametrize("named", [False, True])
+@systems.posix
 def test_a_looping_or_broken_link_is_one_bad_file(named):
     make_photos(PHOTOS, ["a.png"])
     for name, target in [("loop.png", "loop.png"), ("dead.png", "nowhere"), ("folder", "folder")]:
@@ -104,6 +107,7 @@ def test_names_that_a_disk_cannot_tell_apart_are_refused(monkeypatch):
 
 
 @pytest.mark.parametrize("output", [PHOTOS, PHOTOS / "out"])
+@systems.posix
 def test_stray_files_and_own_output_are_passed_over(output):
     make_photos(PHOTOS, ["cat.png", ".thumbnails/cat.png", "__MACOSX/cat.png"])
     for name in ("Thumbs.db", "._cat.png", ".DS_Store", "notes.txt", "clip.MOV"):
@@ -161,7 +165,7 @@ def test_bad_files_are_reported_and_the_rest_done(caplog):
     make_photos(PHOTOS, ["a.png", "b.png", "d.png", "f.png"])
     (PHOTOS / "b.png").write_bytes((PHOTOS / "b.png").read_bytes()[:80])
     np.save(PHOTOS / "c.npy", picture(0) * 1000.0)  # this one reads well, and segmenting refuses it
-    (PHOTOS / "e.png").symlink_to("nowhere")
+    (PHOTOS / "e.png").touch()
     assert counts(segment_files(PHOTOS, OUT, n_segments=4)) == (3, 0, 3)
     assert np.array_equal(read_labels(OUT / "d.png.labels.tif"), gpuseg.segment(picture(2), n_segments=4))
     failed = {Path(row["path"]).name: row["error"] for row in manifest(OUT) if row["status"] == "failed"}
@@ -175,6 +179,7 @@ def test_bad_files_are_reported_and_the_rest_done(caplog):
     assert [row["status"] for row in manifest(OUT)] == ["done"] * 4
 
 
+@systems.posix
 def test_any_file_name_stays_text_in_the_manifest():
     names = ["=1+1.png", '-a,"b"\n.png', "@x.png", os.fsdecode(b"caf\xe9.png")]
     assert counts(segment_files(make_photos(PHOTOS, names), OUT)) == (4, 0, 0)

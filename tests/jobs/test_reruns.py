@@ -17,6 +17,7 @@ from PIL import Image
 import gpuseg
 from gpuseg.io import read_labels
 from gpuseg.jobs import segment_files
+from tests import systems
 from tests.jobs.support import contents, counts, make_photos, manifest, picture, start, wait_for_labels
 
 
@@ -46,7 +47,8 @@ def stop_after(count):
     return progress
 
 
-@pytest.mark.parametrize(("interruption", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
+@pytest.mark.parametrize(("interruption", "status"), [(9, -9), (signal.SIGINT, 130)])
+@systems.posix
 def test_the_same_job_finishes_after_a_signal(collection, out, interruption, status):
     photos, expected = collection
     job = start("segment", photos, "-o", out, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
@@ -60,6 +62,18 @@ def test_the_same_job_finishes_after_a_signal(collection, out, interruption, sta
     segment_files(photos, out)
     assert contents(out) == expected
     assert not list(out.glob(".gpuseg/run-*"))
+
+
+def test_the_same_job_finishes_after_ctrl_c_or_a_kill_on_any_system(collection, out):
+    photos, expected = collection
+    job = start("segment", photos, "-o", out)
+    wait_for_labels(out, 5)
+    job.kill()
+    job.communicate()
+    with pytest.raises(KeyboardInterrupt):
+        segment_files(photos, out, progress=lambda summary, _: summary.done == 3 and signal.raise_signal(signal.SIGINT))
+    assert segment_files(photos, out).skipped >= 3
+    assert contents(out) == expected
 
 
 def test_a_full_disk_stops_the_job_and_loses_nothing(photos, out, tmp_path, monkeypatch):

@@ -1,13 +1,13 @@
 """What gpuseg learns of the machine's memory, and its cache of compiled code."""
 
 import errno
-import fcntl
 import subprocess
 import sys
 
 import pytest
 
 from gpuseg.system import cache, compiler, memory
+from tests import systems
 from tests.jobs.support import ENVIRONMENT
 
 MB = 10**6
@@ -54,6 +54,7 @@ def python(code, **options):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True, **options)
 
 
+@systems.linux
 def test_a_limit_on_the_address_space_is_seen():
     code = (
         "import psutil, resource; from gpuseg.system.memory import free_host_memory\n"
@@ -67,6 +68,7 @@ SOURCE = 'extern "C" int answer() { return 42; }'
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:5000], lambda data: data[:4096].ljust(len(data), b"\0")])
+@systems.compiling
 def test_a_damaged_library_is_built_again_in_a_relative_cache(tmp_path, damage):
     code = f"from gpuseg.system.compiler import build; print(build({SOURCE!r}, 'a test').answer())"
     options = {"cwd": tmp_path, "env": ENVIRONMENT | {"GPUSEG_CACHE_DIR": "."}}
@@ -78,11 +80,12 @@ def test_a_damaged_library_is_built_again_in_a_relative_cache(tmp_path, damage):
 
 
 @pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EWOULDBLOCK])
+@systems.posix
 def test_a_build_needs_no_lock(tmp_path, monkeypatch, code):
     def flock(*_):
         raise OSError(code, "no lock")
 
     monkeypatch.setenv("GPUSEG_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(fcntl, "flock", flock)
+    monkeypatch.setattr("fcntl.flock", flock)
     monkeypatch.setattr(cache, "LOCK_SECONDS", 0.1)
     assert compiler.build(SOURCE, "a test").answer() == 42

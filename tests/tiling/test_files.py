@@ -23,7 +23,7 @@ from gpuseg.io.source import Source
 from gpuseg.system.budget import Budget
 from gpuseg.tiling import labels as tiled_labels
 from gpuseg.tiling import merging, workers
-from tests import cases
+from tests import cases, systems
 
 PLACE = {"crs": "EPSG:32632", "transform": rasterio.Affine(10, 0, 600_000, 0, -10, 5_800_000)}
 VERSION_2 = Path(__file__).parents[1] / "fixtures" / "version2.gpuseg"
@@ -199,6 +199,7 @@ def test_an_interrupted_run_does_no_tile_twice(stage, count, tiles_done, expecte
     assert os.listdir() == ["labels.tif"]
 
 
+@systems.posix
 def test_a_killed_run_goes_on(tiles_done, expected):
     kill = f"lambda stage, done, total: (stage, done) == ('segmenting', 4) and os.kill(os.getpid(), {signal.SIGKILL:d})"
     call = f"gpuseg.segment_tiled({stored_as('GeoTIFF')!r}, 'labels.tif', tile_size=48, progress={kill}, **{OPTIONS})"
@@ -246,9 +247,9 @@ def test_a_cluster_gives_the_same(expected, monkeypatch):
 def test_tiles_shrink_to_fit_the_memory():
     source, segmentation = gpuseg.io.open_image(np.zeros((300, 300), np.uint8)), Segmentation.taken_from({})
     work = tiling.Workers(budget=Budget(limit=8 * 10**6))
-    assert tiling.build(source, segmentation, "scratch", work).grid.size == 128
+    assert tiling.segmented(source, segmentation, "scratch", work).tree.grid.size == 128
     with pytest.raises(MemoryError, match="choose a smaller tile size"):
-        tiling.build(source, segmentation, "scratch", work, tile_size=300)
+        tiling.segmented(source, segmentation, "scratch", work, tile_size=300)
 
 
 @pytest.mark.parametrize(
@@ -318,6 +319,7 @@ def test_the_slide_recipe():
     assert len(table["area"]) == gpuseg.io.read_labels("regions.zarr").max() > 5
 
 
+@systems.linux
 def test_the_benchmark_runs(monkeypatch, capsys):
     monkeypatch.setattr(benchmark, "INPUTS", [("RGB", 70, 3), ("bands", 60, 10)])
     monkeypatch.setattr(benchmark, "WHOLE_SIDE", 40)
@@ -366,8 +368,8 @@ def test_short_memory_never_changes_the_labels(monkeypatch):
     monkeypatch.setattr(merging, "JOINING_BYTES", 1e4)
     monkeypatch.setattr(merging, "USUAL_REGIONS", {2: 0})
     source, segmentation = gpuseg.io.open_image(cases.photo(200, 200), subject="scene"), Segmentation.taken_from({})
-    work = tiling.Workers(budget=Budget(limit=5 * 10**6))
+    work = tiling.Workers(budget=Budget(limit=4 * 10**6))
     with pytest.raises(MemoryError, match="would differ from other machines"):
-        tiling.build(source, segmentation, "scratch", work)
-    labels = tiling.build(source, segmentation, "other", work, exact=True).cut(segmentation.cut, work)
+        tiling.segmented(source, segmentation, "scratch", work)
+    labels = tiling.segmented(source, segmentation, "other", work, exact=True).labels
     np.testing.assert_array_equal(labels, gpuseg.segment(source.read()))

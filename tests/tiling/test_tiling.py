@@ -38,7 +38,9 @@ def assert_same_cuts(image, tile_size, folder, backend=None, min_size=None, subj
     """At the leaves, the top, the automatic cut, and levels between, of which many split a tie."""
     whole = gpuseg.hierarchy(image, min_size=min_size, subject=subject, **options)
     source, work = gpuseg.io.open_image(image, subject=subject, **options), tiling.Workers()
-    tree = tiling.build(source, Segmentation.taken_from({"min_size": min_size}), folder, work, tile_size, backend)
+    tree = tiling.segmented(
+        source, Segmentation.taken_from({"min_size": min_size}), folder, work, tile_size, backend
+    ).tree
     for count in [None, *np.geomspace(1, max(whole.n_leaves, 1), 4).astype(int).tolist()]:
         np.testing.assert_array_equal(tree.cut(Cut(count), work)[:], whole.cut(count), f"n_segments={count}")
 
@@ -155,7 +157,7 @@ def test_a_photo_has_the_whole_images_merges_after_a_rerun_too(tmp_path):
     image, work, plan = samples.astronaut()[::4, ::4], tiling.Workers(), Segmentation.taken_from({"min_size": 12})
     whole = gpuseg.hierarchy(image, min_size=12)
     for counts in ([None], range(2, 110, 9)):
-        tree = tiling.build(gpuseg.io.open_image(image), plan, tmp_path, work, 48)
+        tree = tiling.segmented(gpuseg.io.open_image(image), plan, tmp_path, work, 48).tree
         for count in counts:
             np.testing.assert_array_equal(tree.cut(Cut(count), work)[:], whole.cut(count))
     np.testing.assert_array_equal(tree.cut(Cut(threshold=1000), work)[:], whole.cut(threshold=1000))

@@ -36,27 +36,34 @@ class Batch(Layout):
         return type(self)(self.runtime, rasters, scalings)
 
     @cached
-    def _crisp_and_counts(self) -> tuple[Buffer, Buffer]:
-        crisp, counts = self.planes("u8"), self.runtime.filled("PixelCounts", self.count)
-        self.on_tiles("find_crisp", self.levels, crisp, counts)
-        return crisp, counts
+    def _census(self) -> Buffer:
+        """For each image its `PixelCounts`, and after all those its `HueSums`, so that one wait brings both."""
+        return self.runtime.filled("i64", self.count * (1 + len(Hues._fields)))
 
-    @property
+    @cached
     def crisp(self) -> Buffer:
-        return self._crisp_and_counts[0]
+        crisp = self.planes("u8")
+        self.on_tiles("find_crisp", self.levels, crisp, self._census.view(0, self.count, "PixelCounts"))
+        return crisp
+
+    @cached
+    def _counted(self) -> np.ndarray:
+        self.crisp  # noqa: B018
+        if self._is_unscaled and self.is_colour:
+            sums = self._census.view(self.count, self.count, "HueSums")
+            self.runtime.launch("sum_hues", self.count, self.struct, self.levels, sums)
+        return self.runtime.download(self._census)
 
     @cached
     def pixel_counts(self) -> list[PixelCounts]:
-        return list(map(PixelCounts._make, self.runtime.download(self._crisp_and_counts[1]).tolist()))
+        return list(map(PixelCounts._make, self._counted[: self.count].view(np.int32).reshape(-1, 2).tolist()))
 
     @cached
     def hues(self) -> list[Hues]:
         if not self._is_unscaled:  # these have had work on the host already, for their surveys
             images = zip(self.rasters, self.shapes, self.scalings, strict=True)
             return [hues_of(functools.partial(pixels_at, raster), shape, own.regions) for raster, shape, own in images]
-        sums = self.runtime.empty("HueSums", self.count)
-        self.runtime.launch("sum_hues", self.count, self.struct, self.levels, sums)
-        return list(map(Hues._make, self.runtime.download(sums).tolist()))
+        return list(map(Hues._make, self._counted[self.count :].reshape(self.count, -1).tolist()))
 
     @cached
     def _is_unscaled(self) -> bool:

@@ -36,8 +36,8 @@ def _gradients(batch: Batch, planes: Buffer) -> Any:
     return struct("Gradients", lightness=planes, chroma=chroma)
 
 
-def pixel_cues(batch: Batch, weights: CueWeights) -> Cues:
-    planes, inverse_spacing = colours(batch), batch.inverse_spacing_struct
+def pixel_cues(batch: Batch, weights: CueWeights, values: Buffer | None = None) -> Cues:
+    planes, inverse_spacing = values or colours(batch), batch.inverse_spacing_struct
     fine_planes = batch.planes("float", 1 + batch.is_colour)
     fine, coarse = _gradients(batch, fine_planes), _gradients(batch, batch.planes("float", 1 + batch.is_colour))
     energies, places = batch.planes("u32"), batch.planes("u8", 2 + batch.bands)

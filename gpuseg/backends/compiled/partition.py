@@ -34,7 +34,7 @@ class Partition:
     def paint(self, table: Buffer | None = None, starts: Buffer | None = None) -> list[Any]:
         return self.batch.paint("paint", self.labels, table, starts or self.device_starts)
 
-    def runs(self, table: Buffer, starts: Buffer) -> list[Runs]:
+    def runs(self, table: Buffer | None, starts: Buffer) -> list[Runs]:
         """What `paint` would give, as runs."""
         batch, runtime, plane = self.batch, self.batch.runtime, self.batch.planes("int")
         batch.on_tiles("paint", self.labels, table, starts, plane)

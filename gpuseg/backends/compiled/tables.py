@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gpuseg.backends import hulls
 from gpuseg.backends.compiled.graph import Graph
 from gpuseg.backends.compiled.layout import starts_of
 from gpuseg.backends.compiled.partition import Partition
@@ -13,11 +14,13 @@ _SYMMETRIC = [[0, 1, 2], [1, 3, 4], [2, 4, 5]]  # where each of a Shape's moment
 
 def measure_regions(regions: Partition) -> list[Measures]:
     columns, measures = _columns(regions), []
+    runs = [] if regions.batch.is_volume else regions.runs(None, regions.device_starts)
     for index, (names, edges) in enumerate(zip(regions.names, _edges(regions), strict=True)):
         start, end = regions.starts[index : index + 2]
         labels = np.arange(1, end - start + 1) if names is None else names
         used = np.flatnonzero(columns["areas"][start:end])
         own = {name: column[start + used] for name, column in columns.items()}
+        own["corners"] = hulls.corners_of(runs[index], used + 1) if runs else np.empty((0, 3), np.int64)
         measures.append(Measures(labels[used], pairs=labels[edges[:, :2]], lengths=edges[:, 2], **own))
     return measures
 

@@ -101,14 +101,14 @@ def _band_place(batch: Batch, band: int, value: np.ndarray) -> np.ndarray:
     return np.clip((steps + 0.5).astype(np.int32), 0, given.LAST_BAND_STEP).astype(np.uint8)
 
 
-def pixel_cues(batch: Batch, weights: CueWeights) -> Cues:
+def pixel_cues(batch: Batch, weights: CueWeights, values: np.ndarray | None = None) -> Cues:
     """With f and c the fine and coarse gradients of lightness, f' and c' those of chroma, and S a wide blur:
 
     gradient = sqrt(f² + f'²)
     strength = (fine_contrast f + coarse_contrast c + texture_edge |2 ∇S(f)|) / (CALM_LIGHTNESS + S(f))
                + chroma_contrast c' / (CALM_CHROMA + S(f')) + weights.gradient · gradient
     """
-    planes = colours(batch)
+    planes = colours(batch) if values is None else values
     fine, fine_chroma, _, _ = _gradients(batch, planes, FINE)
     coarse, coarse_chroma, dx, dy = _gradients(batch, planes, COARSE)
     axial, diagonal = given.AXIAL_GAIN, given.DIAGONAL_GAIN

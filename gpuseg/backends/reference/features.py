@@ -8,8 +8,9 @@ from scipy import sparse
 
 from gpuseg.backends.constants.features import UNIT_STEPS, FeatureWeights
 from gpuseg.backends.reference.forest import Forest
+from gpuseg.backends.reference.maths import rough_log2
 from gpuseg.backends.reference.partition import Edges
-from gpuseg.backends.reference.regions import Regions, rough_log2
+from gpuseg.backends.reference.regions import Regions
 from gpuseg.backends.reference.restart import FirstPass, SecondPass, Start, scaled
 
 

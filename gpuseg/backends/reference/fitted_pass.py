@@ -19,9 +19,9 @@ from gpuseg.backends.constants.regions import DESCRIPTOR_STEPS, CostWeights
 from gpuseg.backends.constants.seams import WIDE_AREA, WIDE_FRAME
 from gpuseg.backends.reference.batch import Batch
 from gpuseg.backends.reference.forest import Forest
-from gpuseg.backends.reference.maths import sum_in_order
+from gpuseg.backends.reference.maths import rough_log2, sum_in_order
 from gpuseg.backends.reference.partition import Edges, Partition
-from gpuseg.backends.reference.regions import Regions, rough_log2
+from gpuseg.backends.reference.regions import Regions
 from gpuseg.backends.reference.restart import FirstPass, SecondPass, Start, scaled, unsalted
 from gpuseg.backends.seams import TopCut
 from gpuseg.image.raster import Raster

@@ -93,3 +93,9 @@ def ciede2000(p: Array, q: Array) -> Array:
 def sum_in_order(terms: Array) -> Array:
     """Along the first axis, one term after another; `numpy.sum` would pair them up."""
     return np.add.accumulate(terms)[-1]
+
+
+def rough_log2(x: Array) -> Array:
+    bits = x.view(np.int32)
+    fraction = (bits & 0x7FFFFF).astype(np.float32) * 2**-23
+    return ((bits >> 23) - 127).astype(np.float32) + fraction * (1.346607 - 0.346607 * fraction)

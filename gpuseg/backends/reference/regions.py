@@ -9,13 +9,8 @@ from gpuseg.backends.constants.cues import CUE_STEPS
 from gpuseg.backends.constants.regions import BINS, DESCRIPTOR_STEPS, GOLDEN, PIXEL_SHARE, SALT_BITS, CostWeights
 from gpuseg.backends.constants.seams import WIDE_AREA, WIDE_FRAME, WIDE_PLACES
 from gpuseg.backends.reference.cues import Cues
+from gpuseg.backends.reference.maths import rough_log2
 from gpuseg.backends.reference.partition import Edges, Partition
-
-
-def rough_log2(x: np.ndarray) -> np.ndarray:
-    bits = x.view(np.int32)
-    fraction = (bits & 0x7FFFFF).astype(np.float32) * 2**-23
-    return ((bits >> 23) - 127).astype(np.float32) + fraction * (1.346607 - 0.346607 * fraction)
 
 
 def rough_exp2(x: np.ndarray) -> np.ndarray:

@@ -14,8 +14,9 @@ from gpuseg.backends.constants.superpixels import (
 from gpuseg.backends.reference.batch import Batch
 from gpuseg.backends.reference.cues import Cues
 from gpuseg.backends.reference.forest import Forest
+from gpuseg.backends.reference.maths import rough_log2
 from gpuseg.backends.reference.partition import Edges, Partition
-from gpuseg.backends.reference.regions import rough_exp2, rough_log2
+from gpuseg.backends.reference.regions import rough_exp2
 
 
 def cells(cues: Cues, depth: float, split: np.ndarray) -> Partition:

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from gpuseg.backends import hulls
 from gpuseg.backends.measures import Measures, outline_steps
 from gpuseg.backends.reference.partition import Edges, Partition
+from gpuseg.image.runs import Runs
 
 
 def measure_regions(regions: Partition) -> list[Measures]:
@@ -30,4 +32,5 @@ def measure_regions(regions: Partition) -> list[Measures]:
     names = np.arange(1, count + 1) if regions.names is None else regions.names
     shapes = each(np.add, places), lows, each(np.maximum, places) + 1, moments, outlines
     pairs = names[np.stack([edges.a, edges.b], axis=1)]
-    return [Measures(names, areas, *shapes, sums, deviations, minima, maxima, pairs, edges.sums[:, 0])]
+    corners = hulls.corners_of(Runs.of(regions.paint()[0]), np.arange(1, count + 1))
+    return [Measures(names, areas, *shapes, sums, deviations, minima, maxima, pairs, edges.sums[:, 0], corners)]

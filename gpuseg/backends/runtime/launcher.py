@@ -31,8 +31,9 @@ class Buffer:
     def nbytes(self) -> int:
         return self.size * dtype_of(self.type).itemsize
 
-    def view(self, start: int, size: int) -> "Buffer":
-        return Buffer(self.type, size, self.address + start * dtype_of(self.type).itemsize, self.owner)
+    def view(self, start: int, size: int, type_name: str | None = None) -> "Buffer":
+        """`size` elements of the same type or another, from this buffer's element `start` on."""
+        return Buffer(type_name or self.type, size, self.address + start * dtype_of(self.type).itemsize, self.owner)
 
 
 def _with_addresses(values: list[Any], pointers: Sequence[tuple[int, source.Declaration]]) -> list[Any]:

@@ -14,9 +14,9 @@ from gpuseg.backends.constants.values import LEAST_EDGE
 
 TOP = 32  # merges whose geometric mean is a photo's typical top cost
 CROWD, ABOVE_CROWD = 99, 1.8  # this many merges from the top they lie close, and this many octaves up they do not
-# Where the top merges lie less than the first of these above the crowd, in octaves, the picture is full of like things.
-# Its cut then moves down, and at the second it has passed the crowd by two octaves.
-LIKE_THINGS = 1.5, 1.2
+# Where the last merge lies less than the first of these above the crowd, in octaves, the picture is full of like
+# things. Its cut then moves down, and at the second it has passed the crowd by two octaves.
+LIKE_THINGS = 3.9, 3.1
 NOISE_OCTAVE, SCENE_OCTAVE = 25.5, 27.5  # the cost below which that cut never moves, and about that of a scene's cut
 USUAL_MERGES = 2**14
 _ONE, _OCTAVE = 0x3F800000, 2**23
@@ -81,7 +81,7 @@ class PhotoRule:
         limits = _within(limits, typical - self.leeway, typical + self.leeway)
         # In a large photo the top merges lie closer, and the crowd is costly. Noise adds merges too, but no cost.
         enlargement = np.minimum(np.sqrt(counts / USUAL_MERGES), 1 + (crowd - SCENE_OCTAVE) / 2)
-        steepness = (typical - crowd) * np.maximum(enlargement, 1)
+        steepness = (highest - crowd) * np.maximum(enlargement, 1)
         likeness = _within((LIKE_THINGS[0] - steepness) / (LIKE_THINGS[0] - LIKE_THINGS[1]), 0, 1)
         limits -= likeness * np.maximum(limits - np.maximum(crowd - 2, NOISE_OCTAVE), 0) * (counts > CROWD)
         above_noise = np.minimum(highest - self.depth, self.ceiling)

@@ -1,0 +1,1 @@
+"""Fitting the weights of `objects` to labelled images."""

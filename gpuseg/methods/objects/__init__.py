@@ -1,0 +1,1 @@
+"""The method that finds objects among the nodes of its trees."""
