@@ -19,7 +19,7 @@ from PIL import Image
 import gpuseg
 from benchmarks import specimens
 from gpuseg import metrics
-from gpuseg.backends.constants.objects import FIRST_INPUTS, FIRST_NAMES, HIDDEN_UNITS, SECOND_INPUTS
+from gpuseg.backends.constants.objects import FIRST_INPUTS, FIRST_NAMES, SCORE_UNITS, SECOND_INPUTS
 from gpuseg.fitting import network
 from gpuseg.fitting.examples import Example, f1_of, measured, pooled
 from gpuseg.methods.objects.model import BUILT_IN, Model, text_of
@@ -122,7 +122,7 @@ def fitted(examples: dict[str, list[Example]], steps: int = STEPS) -> Model:
             network.untrained(inputs, 0),
         )
         for row in map(FIRST_NAMES.index, ABSOLUTE):
-            every.inputs[:, row] = start[row * HIDDEN_UNITS : (row + 1) * HIDDEN_UNITS] = 0
+            every.inputs[:, row] = start[row * SCORE_UNITS : (row + 1) * SCORE_UNITS] = 0
         return network.trained(start, every, steps, rate=0.01, pull=2e-5, anchor=np.zeros_like(start))
 
     of_trees = [

@@ -164,7 +164,9 @@ def solid(rng: Random, shape: tuple[int, ...], radius: float) -> tuple[np.ndarra
     """Even discs and grains that overlap with no seam between them, dark or bright."""
     layout = _blobs(rng, shape, radius, _between(rng, 0.05, 1.2), 0.04)
     image = _blur(layout.each(1 + rng.uniform(0, 0.12) * rng.normal(size=layout.count)), _between(rng, 0.4, 2))
-    image = rng.choice([-1, 1]) * (image if rng.random() < 0.15 else _photographed(rng, image, _between(rng, 0.004, 0.3)))
+    image = rng.choice([-1, 1]) * (
+        image if rng.random() < 0.15 else _photographed(rng, image, _between(rng, 0.004, 0.3))
+    )
     return np.rint(image * rng.uniform(30, 200)), layout.labels
 
 
@@ -244,12 +246,18 @@ def empty(rng: Random, shape: tuple[int, ...], radius: float) -> tuple[np.ndarra
     """Light and noise alone. Where the noise is under one count, rounding leaves terraces."""
     places = np.moveaxis(np.indices(shape), 0, -1) / shape - rng.uniform(0.3, 0.7, len(shape))
     lamp = rng.choice([0, 0, 1, -1]) * np.exp(-np.square(places).sum(axis=-1) / _between(rng, 0.06, 0.6))
-    waves = rng.integers(2) * np.cos(places * rng.uniform(2, 9, len(shape)) + rng.uniform(0, 6, len(shape))).prod(axis=-1)
+    waves = rng.integers(2) * np.cos(places * rng.uniform(2, 9, len(shape)) + rng.uniform(0, 6, len(shape))).prod(
+        axis=-1
+    )
     ramp = rng.integers(2) * places @ rng.normal(size=len(shape))
     image = _photographed(rng, lamp + waves + ramp, _between(rng, 0.0003, 0.2))
     if rng.random() < 0.6:
         tint = rng.uniform(0.4, 1, 3) if len(shape) == 2 and rng.random() < 0.4 else 1
-        image = (rng.uniform(80, 140, np.shape(tint)) + _between(rng, 2, 50) * np.multiply.outer(image, tint)).clip(0, 255).astype(np.uint8)
+        image = (
+            (rng.uniform(80, 140, np.shape(tint)) + _between(rng, 2, 50) * np.multiply.outer(image, tint))
+            .clip(0, 255)
+            .astype(np.uint8)
+        )
     return image, np.zeros(shape, np.int32)
 
 

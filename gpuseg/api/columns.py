@@ -26,27 +26,30 @@ class Scale:
     spacing: Sequence[float] | None = None
     unit: str | None = None
     band_names: Sequence[str] | None = None
+    band_scales: Sequence[tuple[float, float]] | None = None
 
     @classmethod
     def of(cls, image: Any, shape: tuple[int, ...]) -> "Scale":
         """That of a `Raster`, or of an opened file."""
-        return cls(shape, image.georeference, image.spacing, image.unit, image.band_names)
+        return cls(shape, image.georeference, image.spacing, image.unit, image.band_names, image.band_scales)
 
     @property
     def steps(self) -> np.ndarray:
-        return np.array(self.spacing or (1.0,) * len(self.shape), np.float64)
+        return np.array(placement.without_unknown(self.spacing or (1.0,) * len(self.shape)), np.float64)
 
 
 def region_columns(measures: Measures, scale: Scale) -> Columns:
     """The columns that `RegionTable` describes."""
     axes, areas = np.s_[-len(scale.shape) :], measures.areas[:, None]
     centroids = measures.place_sums[:, axes] / areas
+    gains, offsets = np.transpose(scale.band_scales or [(1, 0)])
+    ends = measures.minima * gains + offsets, measures.maxima * gains + offsets
     values = {
-        "mean": measures.sums / areas,
-        "std": np.sqrt(measures.squared_deviations / areas),
-        "min": measures.minima,
-        "max": measures.maxima,
-        "sum": measures.sums,
+        "mean": measures.sums / areas * gains + offsets,
+        "std": np.sqrt(measures.squared_deviations / areas) * np.abs(gains),
+        "min": np.where(gains < 0, *ends[::-1]),
+        "max": np.where(gains < 0, *ends),
+        "sum": measures.sums * gains + offsets * areas,
     }
     columns = {"label": _widened(measures.labels, measures), "area": measures.areas}
     columns |= _numbered("bbox", np.hstack([measures.lows[:, axes], measures.highs[:, axes]]))
@@ -82,12 +85,6 @@ def band_titles(names: Sequence[str]) -> list[tuple[int, str]]:
 def transform_of(georeference: Any) -> Any:
     """The affine transform from pixels to the map, or None."""
     return georeference.affine() if isinstance(georeference, placement.Georeference) else None
-
-
-def on_the_map(points: np.ndarray, transform: Any) -> np.ndarray:
-    """(n, 2) points as (column, row), through an affine transform. Equal points stay equal, bit for bit."""
-    across, down, corner = np.reshape(transform[:6], (2, 3)).T
-    return points[:, :1] * across + points[:, 1:] * down + corner
 
 
 def _widened(labels: np.ndarray, measures: Measures) -> np.ndarray:
@@ -138,7 +135,7 @@ def _shapes(measures: Measures, scale: Scale) -> Columns:
 def _in_units(measures: Measures, centroids: np.ndarray, scale: Scale) -> Columns:
     dimensions, unit = len(scale.shape), scale.unit or getattr(scale.spacing, "unit", None)
     if dimensions == 2 and (transform := transform_of(scale.georeference)):
-        x, y = on_the_map(centroids[:, ::-1] + 0.5, transform).T
+        x, y = scale.georeference.mapped(centroids[:, ::-1] + 0.5).T
         ground, on_map = _ground_areas(centroids[:, 0], scale), abs(transform.determinant)
         name, power, size = ("scaled", "", on_map) if ground is None else ("m", "2", ground)
         places, steps = {"map_x": x, "map_y": y}, np.hypot(*np.reshape(transform[:6], (2, 3))[:, 1::-1])
@@ -159,6 +156,8 @@ def _in_units(measures: Measures, centroids: np.ndarray, scale: Scale) -> Column
             return {}
         size, lengths = scale.steps.prod(), _lengths(measures, scale.steps)
         places = _numbered(f"centroid_{name}", centroids * scale.steps)
+        if scale.spacing and math.isnan(scale.spacing[0]):  # only what lies within a slice has a size
+            return dict(list(places.items())[1:])
     lengths["equivalent_diameter"] = _diameters(measures.areas * size, dimensions)
     return (
         {f"area_{name}{power}": measures.areas * size}

@@ -40,7 +40,7 @@ def page_data(image: Any, tree: Hierarchy, plane: int | None) -> dict[str, Any]:
     kept = opens <= most
 
     bands = _bands_to_tell(raster)
-    channels = [*np.moveaxis(picture, -1, 0), *(raster.pixels[..., band] for band in bands)]
+    channels = [*np.moveaxis(picture, -1, 0), *(_measured(raster, band) for band in bands)]
     height, width = pieces.shape[-2:]
     step = math.ceil(max(height / MAX_SIDE, width / MAX_SIDE, math.sqrt(pieces.size / MAX_SHOWN_PIXELS)))
     kind = "png" if pieces.size <= _MAX_LOSSLESS_PIXELS else "jpeg"
@@ -72,6 +72,11 @@ def page_data(image: Any, tree: Hierarchy, plane: int | None) -> dict[str, Any]:
         "bands": list(bands.values()),
         "moreBands": raster.shape[-1] - len(bands) if bands else 0,
     }
+
+
+def _measured(raster: Raster, band: int) -> np.ndarray:
+    values = raster.pixels[..., band]
+    return values * float(raster.band_scales[band][0]) + raster.band_scales[band][1] if raster.band_scales else values
 
 
 def _bands_to_tell(raster: Raster) -> dict[int, str]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.backends.constants.objects import HIDDEN_UNITS
+from gpuseg.backends.constants.objects import SCORE_UNITS
 from gpuseg.methods.objects.model import rounded
 
 _BATCH = 512
@@ -19,12 +19,12 @@ class Samples(NamedTuple):
 
 def _parts(network: np.ndarray) -> tuple[np.ndarray, ...]:
     """Views of its weights, its biases, its output weights and its last bias."""
-    rows = network[:-1].reshape(-1, HIDDEN_UNITS)
+    rows = network[:-1].reshape(-1, SCORE_UNITS)
     return rows[:-2], rows[-2], rows[-1], network[-1:]
 
 
 def untrained(inputs: int, seed: int) -> np.ndarray:
-    return np.random.default_rng(seed).normal(0, 0.15, (inputs + 2) * HIDDEN_UNITS + 1).astype(np.float32)
+    return np.random.default_rng(seed).normal(0, 0.15, (inputs + 2) * SCORE_UNITS + 1).astype(np.float32)
 
 
 def trained(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from rasterio import Affine, features, warp
 
-from gpuseg.api.columns import on_the_map, transform_of
+from gpuseg.api.columns import transform_of
 from gpuseg.image.windows import Window, extent
 from gpuseg.io.errors import Refused, decoding
 from gpuseg.io.source import Source
@@ -26,11 +26,13 @@ def read(path: str, image: Source) -> list[Shape]:
         geometries = [each for each in geometries if each and each["type"].endswith("Polygon") and each["coordinates"]]
         if not geometries:
             raise Refused("it holds no polygons")
-        transform = transform_of(image.georeference)
-        if transform and image.georeference.crs and crs:
-            placed = _in_pixels(warp.transform_geom(crs, image.georeference.crs, geometries), ~transform)
-        else:
-            placed = _in_pixels(geometries, ~(transform or Affine.identity()))
+        place = image.georeference if transform_of(image.georeference) else None
+        if place and place.crs and crs:
+            geometries = warp.transform_geom(crs, place.crs, geometries)
+        # QuPath counts in the pixels of a slide's full size.
+        placed = _in_pixels(
+            geometries, lambda points: place.mapped(points, True) if place else points / image.downsample[::-1]
+        )
         shapes = [shape for shape in placed if _overlaps(bounds([shape]), image.shape)]
         if not shapes:
             raise Refused(
@@ -58,9 +60,9 @@ def _in_gis_file(path: str) -> tuple[list[Any], str | None]:
     return [each and each.__geo_interface__ for each in shapely.from_wkb(shapes)], facts["crs"]
 
 
-def _in_pixels(geometries: list[Any], transform: Any) -> list[Shape]:
+def _in_pixels(geometries: list[Any], to_pixels: Any) -> list[Shape]:
     polygons = ([each["coordinates"]] if each["type"] == "Polygon" else each["coordinates"] for each in geometries)
-    return [[[on_the_map(np.array(ring, float), transform) for ring in rings] for rings in each] for each in polygons]
+    return [[[to_pixels(np.array(ring, float)[:, :2]) for ring in rings] for rings in each] for each in polygons]
 
 
 def bounds(shapes: list[Shape]) -> Window:

@@ -1,6 +1,7 @@
 """Where an image lies on the map, and how large its pixels are."""
 
 import dataclasses
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -36,6 +37,8 @@ def metres(unit: str | None) -> float | None:
 
 def in_one_unit(steps: dict[str, float], units: dict[str, Any]) -> tuple[dict[str, float], str | None]:
     """Steps along Z, Y and X, each in its own unit, in that of X. Only a unit of length is named."""
+    if units.get("X") and not units.get("Z"):  # a number with no unit beside real sizes only fills the place
+        steps = {axis: step for axis, step in steps.items() if axis != "Z"}
     lengths: dict[str, Any] = {axis: metres(str(units[axis])) for axis in steps}
     if "X" in steps and all(lengths.values()):
         return {axis: step * (lengths[axis] / lengths["X"]) for axis, step in steps.items()}, unit_symbol(units["X"])
@@ -43,14 +46,25 @@ def in_one_unit(steps: dict[str, float], units: dict[str, Any]) -> tuple[dict[st
 
 
 class Spacing(tuple[float, ...]):
-    """A pixel's size along each axis: a tuple that also knows its `unit`, so that label files keep it."""
+    """A pixel's size along each axis: a tuple that also knows its `unit`, so that label files keep it.
+
+    The distance between slices is NaN if it is unknown. `origin` is the first pixel's place, unless that is 0.
+    """
 
     unit: str | None
+    origin: tuple[float, ...] | None
 
-    def __new__(cls, steps: Iterable[float], unit: str | None = None) -> Self:
-        spacing = super().__new__(cls, map(float, steps))
+    def __new__(cls, steps: Iterable[float], unit: str | None = None, origin: Sequence[float] | None = None) -> Self:
+        # One and the same NaN equals itself within tuples.
+        spacing = super().__new__(cls, (math.nan if math.isnan(step) else float(step) for step in steps))
         spacing.unit = unit_symbol(unit) if unit else None
+        spacing.origin = tuple(map(float, origin)) if origin and any(origin) else None
         return spacing
+
+
+def without_unknown(spacing: Sequence[float]) -> tuple[float, ...]:
+    """Slices at an unknown distance are segmented as if they lay a pixel's width apart."""
+    return tuple(spacing[-1] if math.isnan(step) else step for step in spacing)
 
 
 @dataclass(frozen=True)
@@ -113,6 +127,19 @@ class Georeference:
         profile = self.profile()
         return profile["transform"] or from_gcps(profile["gcps"])
 
+    def mapped(self, points: np.ndarray, back: bool = False) -> np.ndarray:
+        """(n, 2) points from (column, row) to the map, or `back`, as GDAL takes them. Equal points stay equal."""
+        if self.transform:
+            across, down, corner = np.reshape((~self.affine() if back else self.transform)[:6], (2, 3)).T
+            return points[:, :1] * across + points[:, 1:] * down + corner
+        from rasterio.transform import GCPTransformer
+
+        with GCPTransformer(self.profile()["gcps"]) as curved:
+            if not len(points):
+                return points
+            found = curved.rowcol(*points.T, op=float)[::-1] if back else curved.xy(*points.T[::-1], offset="ul")
+        return np.column_stack(found)
+
     def moved(self, row: float, column: float, scale: Sequence[float] = (1, 1)) -> Self:
         """That of an image whose corner is at this row and column, and whose pixels are `scale` times as large."""
         down, across = scale
@@ -144,20 +171,26 @@ class Place:
 
     georeference: Any = ()
     spacing: Spacing | None = None
+    #: A pixel's size in those of its pyramid's first level, and its time point. Slide viewers count in these.
+    downsample: tuple[float, ...] = (1.0, 1.0)
+    frame: int = 0
 
     @classmethod
-    def of(cls, image: Any) -> Self:
+    def of(cls, image: Any, frame: int | None = None) -> Self:
         """That of a `Raster` or of an opened file."""
-        return cls(image.georeference, Spacing(image.spacing, image.unit) if image.spacing else None)
+        spacing = image.spacing and Spacing(image.spacing, image.unit, getattr(image.spacing, "origin", None))
+        return cls(image.georeference, spacing or None, image.downsample, frame or 0)
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
         georeference = Georeference.from_json(fields["georeference"]) if fields["georeference"] else ()
-        return cls(georeference, Spacing(fields["spacing"], fields["unit"]) if fields["spacing"] else None)
+        spacing = Spacing(fields["spacing"], fields["unit"], fields.get("origin")) if fields["spacing"] else None
+        return cls(georeference, spacing, tuple(fields.get("downsample", (1.0, 1.0))), fields.get("frame", 0))
 
     def to_json(self) -> dict[str, Any]:
         georeference = self.georeference.to_json() if self.georeference else None
-        return {"georeference": georeference, "spacing": self.spacing, "unit": self.spacing and self.spacing.unit}
+        sizes = {name: self.spacing and getattr(self.spacing, name) for name in ("unit", "origin")}
+        return vars(self) | {"georeference": georeference} | sizes
 
     def pixel_area(self, shape: Sequence[int]) -> float | None:
         return pixel_area(shape, self.georeference, self.spacing)

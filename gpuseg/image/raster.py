@@ -71,6 +71,10 @@ class Raster(Generic[Array]):
         default="auto",
     )
     band_names: tuple[str, ...] | None = field(default=None, repr=False)
+    #: For each band, the (scale, offset) that turn its values into what they measure. Tables apply them.
+    band_scales: tuple[tuple[float, float], ...] | None = field(default=None, repr=False, kw_only=True)
+    #: A pixel's height and width in those of its file's full size.
+    downsample: tuple[float, float] = field(default=(1.0, 1.0), repr=False, kw_only=True)
     bands: Sequence[int | str] | None = option(
         "The bands to use, by their numbers from 0 or their names.", metavar="1,2,3,7", parse=_bands
     )

@@ -46,12 +46,13 @@ def describe(image: Any, *, on_device: bool = False, **options: Any) -> Raster:
     pixels = channels_last(pixels, axis)
     if (missing := arrays.missing_values(stated.pixels, values, axis)) is not None:
         missing = channels_last(missing, axis)
-    names = stated.band_names
+    names, scales = stated.band_names, stated.band_scales
     if stated.bands is not None:
         chosen = bands.chosen_bands(stated, pixels.shape[-1])
         with arrays.on_device_of(pixels):
             pixels, missing = pixels[..., chosen], None if missing is None else missing[..., chosen]
         names = tuple(names[band] for band in chosen) if names else None
+        scales = tuple(scales[band] for band in chosen) if scales else None
         # The colour space holds for the chosen bands if they are as many as it has, and are not weighed.
         is_kept = CHANNELS.get(stated.colorspace or "bands") == len(chosen) and stated.band_weights is None
         colorspace = str(stated.colorspace) if is_kept else "gray" if len(chosen) == 1 else "bands"
@@ -88,6 +89,7 @@ def describe(image: Any, *, on_device: bool = False, **options: Any) -> Raster:
         unit=getattr(spacing, "unit", None) or stated.unit,
         bands=None,
         band_names=names,
+        band_scales=scales,
         band_weights=bands.checked_weights(stated.band_weights, pixels.shape[-1]),
         value_range=bands.checked_range(stated.value_range, pixels.shape[-1], colorspace),
     )
@@ -120,7 +122,7 @@ def masked_where_unlabelled(raster: Raster) -> Raster:
 
 def inverse_spacing_of(raster: Raster) -> tuple[float, ...]:
     """The finest axis's spacing over that of z, y and x. Past 1024 to 1, more makes no difference."""
-    spacing = raster.spacing or ()
+    spacing = placement.without_unknown(raster.spacing or ())
     return (1.0, *(max(min(spacing) / step, 2**-10) for step in spacing))[-3:]
 
 
@@ -135,11 +137,15 @@ def kind_of(raster: Raster) -> tuple[Any, ...]:
 
 def pixel_size_of(raster: Raster, power: int = 2) -> float | None:
     """A described raster's pixel in metres to this power, if that is known: its shortest side, area or volume."""
-    metre, spacing = placement.metres(raster.unit), raster.spacing or ()
+    metre, spacing = placement.metres(raster.unit), raster.spacing
     if power == 3:
-        return math.prod(step * metre for step in spacing) if metre and len(spacing) == 3 else None
+        return math.prod(step * metre for step in spacing) if metre and len(spacing) == 3 and spacing[0] > 0 else None
     area = placement.pixel_area(raster.shape[:-1], raster.georeference, spacing, raster.unit)
-    return area if power == 2 or not area else math.sqrt(area / math.prod(spacing[-2:])) * min(spacing)
+    return (
+        area
+        if power == 2 or not area
+        else math.sqrt(area / math.prod(spacing[-2:])) * min(placement.without_unknown(spacing))
+    )
 
 
 def pixel_count(raster: Raster) -> int:
@@ -185,8 +191,13 @@ def _checked_spacing(spacing: Any, dimensions: int) -> tuple[float, ...]:
     if spacing is None:
         return (1.0,) * dimensions
     steps = np.asarray(spacing)
-    if steps.shape != (dimensions,) or steps.dtype.kind not in "uif" or not (np.isfinite(steps) & (steps > 0)).all():
+    is_known = np.arange(dimensions) + (dimensions == 2 or not isinstance(spacing, placement.Spacing)) > 0
+    if (
+        steps.shape != (dimensions,)
+        or steps.dtype.kind not in "uif"
+        or not (np.isfinite(steps) & (steps > 0))[is_known].all()
+    ):
         raise ValueError(
             f"spacing must be {dimensions} positive numbers, one for each axis of the image, not {spacing!r}"
         )
-    return tuple(map(float, steps))
+    return spacing if isinstance(spacing, placement.Spacing) else tuple(map(float, steps))

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuseg.image.windows import Window, extent
 from gpuseg.io.errors import Refused
+from gpuseg.io.products import telling_part
 from gpuseg.io.source import Source
 from gpuseg.io.stored import Block, Colour, Stored
 
@@ -21,6 +22,8 @@ def stacked(sources: Sequence[Source]) -> Stored:
     grids = [_relative_grid(source, finest) for source in sources]
     dtype, bands = np.result_type(*(source.dtype for source in sources)), sum(source.bands for source in sources)
     axes = "T" + "ZYX"[-len(finest.shape) :] + "C"
+
+    scales = tuple(each for source in sources for each in source.band_scales or [(1.0, 0.0)] * source.bands)
 
     def fetch(box: Window) -> Block:
         samples, missing, start = np.empty(extent(box), dtype), None, 0
@@ -44,7 +47,10 @@ def stacked(sources: Sequence[Source]) -> Stored:
         steps=dict(zip("XYZ", reversed(finest.spacing or ()), strict=False)),
         unit=finest.unit,
         georeference=finest.georeference,
+        origin=dict(zip("XYZ", reversed(getattr(finest.spacing, "origin", None) or ()), strict=False)),
+        downsample=finest.downsample,
         band_names=_names(sources),
+        band_scales=scales if set(scales) != {(1, 0)} else None,
         is_scene=any(source.subject == "scene" for source in sources),
         companions=tuple(name for source in sources for name in source.files),
     )
@@ -100,8 +106,11 @@ def _enlarged(source: Source, grid: tuple[Axis, Axis], box: Window) -> tuple[np.
 
 
 def _names(sources: Sequence[Source]) -> tuple[str, ...]:
-    """The words in which the files' names differ: B02, B03 and so on."""
-    words = [re.split(r"[_\-. ]", os.path.splitext(os.path.basename(source.name))[0]) for source in sources]
+    """Those that a microscope gave its channels, or else the words in which the files' names differ, such as B02."""
+    own_names = tuple(name for source in sources if not source.georeference for name in source.band_names or ())
+    if len(set(own_names)) == len(sources) == sum(source.bands for source in sources):
+        return own_names
+    words = [re.split(r"[_\-. ]|(?<=\d)(?=sk\d)", telling_part(os.path.basename(source.name))) for source in sources]
     shared = set.intersection(*map(set, words))
     names: list[str] = []
     for source, own in zip(sources, words, strict=True):

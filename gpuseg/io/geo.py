@@ -1,4 +1,4 @@
-"""Geospatial files, through GDAL: GeoTIFF, JPEG 2000, VRT, ERDAS, and pictures that a world file places."""
+"""Files through GDAL: GeoTIFF, JPEG 2000, VRT, ERDAS, ENVI, NetCDF and pictures that a world file places."""
 
 import base64
 import contextlib
@@ -12,18 +12,22 @@ from rasterio.enums import ColorInterp, MaskFlags
 from gpuseg.image.placement import Georeference
 from gpuseg.image.windows import Window, extent
 from gpuseg.io.axes import check_fixed_axes
-from gpuseg.io.contents import Contents
+from gpuseg.io.contents import Contents, size_of
 from gpuseg.io.errors import Refused
 from gpuseg.io.local_gdal import checked_bytes, dataset_at, local_files
 from gpuseg.io.part import checked_choice
+from gpuseg.io.products import is_band_of_a_product
 from gpuseg.io.stored import Block, Colour, Request, Stored
 
 _RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 
 
-def open_geo(path: Contents, kind: str, request: Request, page: int = 0) -> Stored:
+def open_geo(path: Contents, kind: str, request: Request, page: int | str = 0) -> Stored:
     files = local_files(path) if isinstance(path, str) else [checked_bytes(path)]
-    checked_choice("series", request.series, 1)
+    if kind == "NetCdf":
+        page = _variable(path, request)
+    else:
+        checked_choice("series", request.series, 1)
     with dataset_at(path, kind, page) as full:
         if any("complex" in name for name in full.dtypes):
             raise Refused("its values are complex numbers; save their amplitude")
@@ -38,36 +42,64 @@ def open_geo(path: Contents, kind: str, request: Request, page: int = 0) -> Stor
         has_mask = not flags or (MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags)
         has_nodata = MaskFlags.nodata in flags and not has_mask
         nodata = tuple(math.nan if value is None else value for value in full.nodatavals) if has_nodata else ()
+        if not nodata and not has_mask and isinstance(path, str) and is_band_of_a_product(path):
+            nodata = (0.0,)  # as the product's own metadata say, beside the band
+        scales, is_a_series = tuple(zip(full.scales, full.offsets, strict=True)), _runs_in_time(full)
+        if (
+            kind == "Envi"
+            and not full.tags(ns="ENVI").get("file_compression")
+            and size_of(path) < math.prod(shape) * dtype.itemsize
+        ):
+            raise EOFError("its pixels run past the end of the file")  # GDAL would fill them with 0
     check_fixed_axes(shape[2], request)
     # A picture's own transparent colour is nodata to GDAL too.
     marks_gaps = (has_nodata and kind not in ("Png", "Gif")) or any(name.lower().endswith(".msk") for name in files)
 
     def fetch(box: Window) -> Block:
         samples, window = np.empty(extent(box), dtype), windows.Window.from_slices(*box[:2])
+        bands = list(range(box[2].start + 1, box[2].stop + 1))
         with dataset_at(path, kind, page, level) as dataset:
             if is_mixed:
-                for band in dataset.indexes:
-                    samples[..., band - 1] = dataset.read(band, window=window)
+                for place, band in enumerate(bands):
+                    samples[..., place] = dataset.read(band, window=window)
             else:
-                dataset.read(out=samples.transpose(2, 0, 1), window=window)
-            valid = dataset.read_masks([1] if flags else None, window=window) if has_mask else None
+                dataset.read(bands, out=samples.transpose(2, 0, 1), window=window)
+            valid = dataset.read_masks([1] if flags else bands, window=window) if has_mask else None
         return Block(samples, None if valid is None else valid.transpose(1, 2, 0) == 0)
 
+    channels = 1 if is_a_series else shape[2]
     return Stored(
-        "YXC",
+        "YXT" if is_a_series else "YXC",
         shape,
         dtype,
         fetch,
-        chunks=chunks if kind in ("Tiff", "Jpeg2000", "Erdas", "Vrt") else None,
+        chunks=chunks if kind not in ("Jpeg", "Png", "Bmp", "Gif") else None,
         colour=colour,
-        nodata=nodata,
+        nodata=nodata[:channels],
         lossy=kind == "Jpeg",
         levels=levels,
         georeference=place.moved(0, 0, (size[0] / shape[0], size[1] / shape[1])),
         band_names=tuple(name or str(number) for number, name in enumerate(names)) if any(names) else None,
+        band_scales=scales[:channels] if set(scales) != {(1, 0)} else None,
+        downsample=(size[0] / shape[0], size[1] / shape[1]),
         is_geospatial=bool(place) or marks_gaps,
         companions=tuple(files[1:]),
     )
+
+
+def _variable(path: Contents, request: Request) -> int | str:
+    """The name of the one to read, or 0 in a file that has only one."""
+    with dataset_at(path, "NetCdf") as dataset:
+        names = [each.rpartition(":")[2] for each in dataset.subdatasets]
+    if len(names) > 1 and request.series is None:
+        listed = ", ".join(f"{number} for {name}" for number, name in enumerate(names[:12]))
+        raise Refused(f"it holds {len(names)} variables; choose one with series={listed}")
+    return (names or [0])[checked_choice("series", request.series, len(names) or 1)]
+
+
+def _runs_in_time(dataset: Any) -> bool:
+    """GDAL makes bands of all a NetCDF variable's further axes."""
+    return dataset.tags().get("NETCDF_DIM_EXTRA", "").lower() in ("{time}", "{t}")
 
 
 def _colour(dataset: Any, kind: str, is_placed: bool) -> Colour:

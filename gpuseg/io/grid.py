@@ -29,13 +29,16 @@ class Grid:
 
     @property
     def spacing(self) -> Spacing | None:
-        """Slices whose distance is not given are taken to be a pixel's width apart."""
-        stated = self.stored.steps
-        steps = [stated.get(letter, stated.get("X", 0)) for letter in self.letters]
-        is_known = all(0 < step < math.inf for step in steps) and (
-            self.stored.unit or len(steps) == 3 or max(steps) != min(steps)
+        """A distance between slices that is not given is NaN."""
+        stated, unit = self.stored.steps, self.stored.unit
+        *depth, y, x = (
+            stated.get(letter, math.nan if letter == "Z" else stated.get("X", 0)) for letter in self.letters
         )
-        return Spacing(steps, self.stored.unit) if is_known else None
+        steps = [*(step if 0 < step < math.inf else math.nan for step in depth), y, x]
+        origin = [self.stored.origin.get(letter, 0.0) for letter in self.letters]
+        tells_anything = unit or x != y or any(origin) or (depth and not math.isnan(steps[0]))
+        is_known = all(0 < step < math.inf for step in (y, x))
+        return Spacing(steps, unit, origin) if is_known and tells_anything else None
 
     def box(self, window: Sequence[slice] | None) -> Window:
         if window is None:

@@ -87,6 +87,8 @@ def _calibration(shape: Sequence[int], spacing: Any, time: bool, has_overviews: 
         scale, name = (centimetres, "CENTIMETER") if fits else (1, "NONE")
         description = json.dumps({"spacing": [y, x], "unit": unit})
         return {"description": description, "resolution": (1 / x / scale, 1 / y / scale), "resolutionunit": name}
-    sizes: dict[str, Any] = {"unit": _IMAGEJ_UNITS.get(unit, unit)} | ({"spacing": depth[0]} if depth else {})
+    sizes: dict[str, Any] = {"unit": _IMAGEJ_UNITS.get(unit, unit)} | (
+        {"spacing": depth[0]} if depth and depth[0] > 0 else {}
+    )
     description = tifffile.imagej_description(shape, axes="T" * time + space, **sizes)
     return {"description": description, "resolution": (1 / x, 1 / y), "resolutionunit": "NONE"}

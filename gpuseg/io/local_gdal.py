@@ -38,13 +38,15 @@ def gdal() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def dataset_at(path: Contents, kind: str, page: int = 0, level: int = 0) -> Iterator[Any]:
-    """An open dataset. Closing it also empties GDAL's cache of its blocks."""
+def dataset_at(path: Contents, kind: str, page: int | str = 0, level: int = 0) -> Iterator[Any]:
+    """An open dataset: a TIFF's page, or a NetCDF file's variable. Closing it empties GDAL's cache of its blocks."""
     options = {"overview_level": level - 1} if level else {}
     with gdal(), contextlib.ExitStack() as stack:
         if isinstance(path, bytes) or re.search("[\ud800-\udfff]", path):  # GDAL takes only names in UTF-8
             path = stack.enter_context(rasterio.MemoryFile(bytes_in(path))).name
-        name = f"GTIFF_DIR:{page + 1}:{path!s}" if page else path
+        name = (
+            f'NETCDF:"{path!s}":{page}' if isinstance(page, str) else f"GTIFF_DIR:{page + 1}:{path!s}" if page else path
+        )
         yield stack.enter_context(rasterio.io.DatasetReader(name, driver=DRIVERS[kind], **options))
 
 
@@ -95,7 +97,7 @@ def _checked_kind(path: str, asked: str) -> str:
         if kind == "Vrt" or (kind in DRIVERS and not _could_be_xml(path)):
             return kind
     raise Refused(
-        f"{'it' if path == asked else path} is no TIFF, JPEG 2000, ERDAS, VRT, JPEG or PNG image, "
+        f"{'it' if path == asked else path} is no TIFF, JPEG 2000, ERDAS, ENVI, NetCDF, VRT, JPEG or PNG image, "
         "and other kinds could fetch from the network; convert it with gdal_translate"
     )
 

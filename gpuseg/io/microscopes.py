@@ -17,6 +17,7 @@ _MICROSCOPES = ("ome", "svs", "ndpi", "scn", "qpi", "philips", "lsm", "stk", "mi
 _MICROMETRES = {RESUNIT.CENTIMETER: 1e4, RESUNIT.MILLIMETER: 1e3, RESUNIT.MICROMETER: 1.0}
 _COARSEST_MICROMETRES = 20  # a larger pixel, about 1,200 dpi, is a setting for print
 
+_TIFFFILE = "1.11a"  # the version of ImageJ that tifffile claims to be. It leaves out a spacing that it was not told
 Calibration = tuple[dict[str, float], str | None]
 
 
@@ -39,12 +40,15 @@ def calibration(tiff: Any, series: Any) -> Calibration:
     if {"spacing", "unit"} & (stated := _imagej_metadata(page)).keys():
         # ImageJ leaves out a spacing of 1, and the unit of an axis that shares X's.
         steps = {"Z": abs(float(stated.get("spacing", 1))), "Y": down, "X": across}
+        if "spacing" not in stated and stated.get("ImageJ") == _TIFFFILE:
+            del steps["Z"]
         return in_one_unit(steps, {axis: stated.get(f"{axis.lower()}unit", stated.get("unit")) for axis in steps})
     if tiff.is_lsm:
         return {axis: 1e6 * tiff.lsm_metadata[f"VoxelSize{axis}"] for axis in "ZYX"}, "µm"
-    if tiff.is_svs and (size := re.search(r"\|MPP = ([\d.]+)", page.description)):
-        return dict.fromkeys("YX", float(size[1])), "µm"
-    scale = _MICROMETRES.get(page.resolutionunit, 0)
+    if tiff.is_svs and (size := re.search(r"\|MPP = ([\d.,]+)", page.description)):
+        return dict.fromkeys("YX", float(size[1].replace(",", "."))), "µm"
+    # libvips states a slide's resolution in inches, and so does a scanner a photo's. Only the slide has tiles.
+    scale = _MICROMETRES.get(page.resolutionunit, 25400 * (page.is_tiled and page.resolutionunit == RESUNIT.INCH))
     return (
         ({"Y": down * scale, "X": across * scale}, "µm") if 0 < across * scale < _COARSEST_MICROMETRES else ({}, None)
     )
@@ -56,7 +60,19 @@ def _imagej_metadata(page: Any) -> dict[str, Any]:
 
 
 def channel_names(tiff: Any, series: Any) -> tuple[str, ...] | None:
-    names = [each.get("Name") for each in _pixels(tiff, series).findall("{*}Channel")] if series.kind == "ome" else []
+    count, names = dict(zip(series.axes, series.shape, strict=True)).get("C", 1), list[Any]()
+    if series.kind == "ome":
+        names = [each.get("Name") for each in _pixels(tiff, series).findall("{*}Channel")]
+    elif tiff.is_qpi and "S" not in series.axes:
+        described = [
+            ElementTree.fromstring(page.aspage().description.partition("?>")[2] or page.aspage().description)
+            for page in series
+        ]
+        names = [each.findtext("Biomarker") or each.findtext("Name") for each in described]
+    elif tiff.is_lsm:
+        names = tiff.lsm_metadata.get("ChannelColors", {}).get("ColorNames", [])
+    elif count > 1 and isinstance(labels := (tiff.imagej_metadata or {}).get("Labels"), list):
+        names = [label.partition("\n")[0] for label in labels[:count]]  # one for each plane, and channels change first
     return tuple(name or str(number) for number, name in enumerate(names)) if any(names) else None
 
 

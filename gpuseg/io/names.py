@@ -9,5 +9,5 @@ OUTPUT_SUFFIXES = (*LABELS.values(), *PACKED.values(), *POLYGONS.values(), PREVI
 #: Of the label files and of the polygons. The stamp names the writer in each label file.
 FORMAT_VERSION = 1
 STAMP = f"gpuseg labels, format version {FORMAT_VERSION}"
-MANIFEST, JOINT_TABLE = "manifest.csv", "regions.csv"
+MANIFEST, JOINT_TABLE, JOINT_COCO = "manifest.csv", "regions.csv", "coco.json"
 PRIVATE_FOLDER = ".gpuseg"

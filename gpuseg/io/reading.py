@@ -12,11 +12,11 @@ import numpy as np
 from gpuseg.image import arrays
 from gpuseg.image.options import options_of
 from gpuseg.image.raster import LAYERS, SETTINGS, ImageOptions, Raster, given
-from gpuseg.io import band_files, stored_arrays
+from gpuseg.io import band_files, instruments, stored_arrays
 from gpuseg.io.axes import check_fixed_axes
 from gpuseg.io.contents import Contents, bytes_in, contents_of, name_of
-from gpuseg.io.errors import decoding
-from gpuseg.io.formats import DRIVERS, identify, sidecars
+from gpuseg.io.errors import Refused, decoding
+from gpuseg.io.formats import DRIVERS, data_file, identify, sidecars
 from gpuseg.io.jpeg import open_jpeg
 from gpuseg.io.layers import layer_of
 from gpuseg.io.part import Part, checked_choice
@@ -153,7 +153,11 @@ def _open_as_stored(file: Any, request: Request) -> Stored:
 
 
 def _fields_of(raster: Raster) -> dict[str, Any]:
-    described = {name: value for name in ("georeference", "unit", "band_names") if (value := getattr(raster, name))}
+    described = {
+        name: value
+        for name in ("georeference", "unit", "band_names", "band_scales", "downsample")
+        if (value := getattr(raster, name))
+    }
     return given({name: getattr(raster, name) for name in LAYERS + SETTINGS}) | described
 
 
@@ -167,16 +171,26 @@ def open_file(file: Any, request: Request) -> Stored:
     """The header of any file, from the reader of its format."""
     if (path := contents_of(file)) is None:
         raise TypeError(f"a file is a path, bytes or a file object, not {type(file).__name__}")
-    kind = identify(path)
+    kind = identify(path := data_file(path))
     if kind == "Npy":
         return stored_arrays.open_npy(path, request)
     if kind == "Zarr":
-        return stored_arrays.open_zarr(str(path), request)
+        from gpuseg.io.zarrs import open_zarr
+
+        return open_zarr(str(path), request)
+    if kind in ("Slide", "Nd2", "Czi", "Lif", "NetCdf") and not isinstance(path, str):
+        raise Refused("its library reads only files; save it, and give the path")
+    if kind == "Slide":
+        from gpuseg.io.slides import open_slide
+
+        return open_slide(str(path), request)
+    if kind in instruments.READERS:
+        return instruments.READERS[kind](str(path), request)
     if kind == "Tiff":
         from gpuseg.io.tiffs import open_tiff
 
         return open_tiff(path, request)
-    is_gdals = kind in ("Jpeg2000", "Erdas", "Vrt")
+    is_gdals = kind in ("Jpeg2000", "Erdas", "Vrt", "Envi", "NetCdf")
     if is_gdals or (kind in DRIVERS and not request.lacks_sidecars and sidecars(path)):
         from gpuseg.io.geo import open_geo
 
@@ -199,7 +213,7 @@ class PlainPhoto:
     """An upright 8-bit RGB picture that needs nothing but decoding. It spares a job a `Source` for most photos."""
 
     bands, dtype, frames, orientation = 3, np.dtype(np.uint8), 1, 1
-    georeference, spacing, unit = (), None, None
+    georeference, spacing, unit, downsample = (), None, None, (1.0, 1.0)
 
     def __init__(self, name: str, stored: Stored) -> None:
         self._name, self._stored = name, stored
@@ -208,7 +222,7 @@ class PlainPhoto:
     @classmethod
     def of(cls, file: Contents) -> "PlainPhoto | None":
         """Only JPEGs are tried, which nearly all data sets hold. The caller knows that it has no sidecars."""
-        if bytes_in(file, 3) != b"\xff\xd8\xff":
+        if (isinstance(file, str) and not file.lower().endswith((".jpg", ".jpeg"))) or bytes_in(file, 3) != b"\xff\xd8\xff":
             return None
         with decoding(name := name_of(file)):
             stored = open_jpeg(file)

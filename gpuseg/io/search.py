@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from gpuseg.io.formats import is_zarr
 from gpuseg.io.names import OUTPUT_SUFFIXES, PRIVATE_FOLDER
 
 _LITTER_FILES = {"thumbs.db", "ehthumbs.db", "desktop.ini", ".ds_store"}
@@ -20,8 +21,8 @@ def absolute(path: str | os.PathLike[str]) -> str:
 
 
 def is_folder(path: str | os.PathLike[str]) -> bool:
-    """Whether it is a folder to search. A Zarr store is one image."""
-    return os.path.isdir(path) and not os.path.normpath(path).lower().endswith(".zarr")
+    """Whether it is a folder to search. A Zarr store, or a part of one, is one image."""
+    return os.path.isdir(path) and not os.path.normpath(path).lower().endswith(".zarr") and not is_zarr(path)
 
 
 def problem_with(path: str) -> str | None:
@@ -58,7 +59,11 @@ def search(
                 elif output := next(filter(entry.name.endswith, outputs), None):
                     passed_over[output] += 1
                 # A dead link with no ending may have led to a folder of images.
-                elif name.endswith(suffixes) or not (ending or is_plain or os.path.exists(entry.path)):
+                elif (
+                    name.endswith(suffixes)
+                    or (".zarr" in suffixes and entry.is_dir())
+                    or not (ending or is_plain or os.path.exists(entry.path))
+                ):
                     yield entry.path, None if is_plain else problem_with(entry.path)
                 else:
                     passed_over[ending or "no ending"] += 1

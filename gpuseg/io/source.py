@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpuseg.image.bands import chosen_bands
-from gpuseg.image.placement import Spacing
+from gpuseg.image.placement import Spacing, without_unknown
 from gpuseg.image.raster import Raster
 from gpuseg.image.sizes import spacing_of
 from gpuseg.image.windows import Window, extent, whole
@@ -42,7 +42,7 @@ class Source:
         The file's EXIF orientation, from 1 (upright as stored) to 8.
     files : tuple of str
         The files that are read: the image's own, its sidecars and a VRT's sources.
-    colorspace, spacing, unit, georeference, band_names, subject
+    colorspace, spacing, unit, georeference, band_names, band_scales, downsample, subject
         As in a `Raster`.
     """
 
@@ -64,9 +64,12 @@ class Source:
         spacing = spacing_of(self._fields.pop("spacing", self._grid.spacing), len(self.shape))
         stated_unit = self._fields.pop("unit", None)
         self.unit = getattr(spacing, "unit", None) or stated_unit
-        self.spacing = None if spacing is None else Spacing(spacing, self.unit)
+        self.spacing = None if spacing is None else Spacing(spacing, self.unit, getattr(spacing, "origin", None))
         self.georeference = self._fields.pop("georeference", stored.georeference)
         self.band_names = self._fields.pop("band_names", None) or self._names()
+        scales = self._fields.pop("band_scales", stored.band_scales)
+        self.band_scales = scales if scales and len(scales) == self.bands else None
+        self.downsample = self._fields.pop("downsample", stored.downsample)
         self.subject = self._fields.pop("subject", "scene" if stored.is_scene else "auto")
 
     def __repr__(self) -> str:
@@ -122,14 +125,22 @@ class Source:
             np.ascontiguousarray(functools.reduce(np.logical_and, masks), bool) if masks else None,
             shown.colorspace,
             channel_axis=None if grey else -1,
-            spacing=self.spacing,
+            spacing=self._spacing_at(box),
             unit=self.unit,
             georeference=self.georeference and self.georeference.moved(box[-2].start, box[-1].start),
             band_names=self.band_names,
+            band_scales=self.band_scales,
+            downsample=self.downsample,
             subject=self.subject,
             **layers,
             **fields,
         )
+
+    def _spacing_at(self, box: Window) -> Spacing | None:
+        if not (spacing := self.spacing) or not spacing.origin:
+            return spacing
+        starts = zip(spacing.origin, without_unknown(spacing), box, strict=True)
+        return Spacing(spacing, self.unit, [origin + step * span.start for origin, step, span in starts])
 
     def _load(self, box: Window, frame: int) -> Block:
         return with_nodata(self._grid.fetch(box, frame), self._stored)

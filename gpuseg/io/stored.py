@@ -68,7 +68,10 @@ class Stored:
     lossy: bool = False
     levels: int = 1
     steps: Mapping[str, float] = field(default_factory=dict)  # the pixel's size along Z, Y and X
+    origin: Mapping[str, float] = field(default_factory=dict)  # where its first pixel lies, in the same unit
     unit: str | None = None
+    downsample: tuple[float, float] = (1.0, 1.0)  # its pixel's size in those of its pyramid's first level
+    band_scales: tuple[tuple[float, float], ...] | None = None  # for each channel, its scale and its offset
     georeference: Georeference = field(default_factory=Georeference)
     band_names: tuple[str, ...] | None = None
     is_scene: bool = False

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 
 import imagecodecs
 import numpy as np
+from PIL import Image
 from tifffile import PHOTOMETRIC, TIFF
 
 from gpuseg.image.windows import Window, extent
@@ -19,6 +20,7 @@ from gpuseg.io.pixels import upright
 from gpuseg.io.stored import Block, read_raw
 
 _FAX_CODECS, _JPEG_CODEC = (2, 3, 4), 7
+_YCBCR_JPEG_2000 = (33003, 33004)  # as Aperio and libvips use these codes. In OME-TIFF they hold RGB
 
 
 def check_directories(tiff: Any) -> None:
@@ -103,7 +105,10 @@ def _decode_segments(file: BinaryIO, page: Any, decode: Any, box: Window, target
             continue
         file.seek(page.dataoffsets[index])
         data = file.read(page.databytecounts[index])
-        segment = decode(data, index, jpegtables=page.jpegtables, jpegheader=header)[0][None]
+        if page.keyframe.compression in _YCBCR_JPEG_2000 and page.keyframe.shaped[-1] == 3 and not page.parent.is_ome:
+            segment = _in_rgb(data)[None, None]
+        else:
+            segment = decode(data, index, jpegtables=page.jpegtables, jpegheader=header)[0][None]
         into, out_of = [], []
         for part, size, number in zip(box, sizes, place, strict=False):
             start, stop = max(part.start, number * size), min(part.stop, (number + 1) * size)
@@ -112,10 +117,19 @@ def _decode_segments(file: BinaryIO, page: Any, decode: Any, box: Window, target
         target[tuple(into)] = segment[(*out_of, box[-1])]
 
 
+def _in_rgb(tile: bytes) -> np.ndarray:
+    """The decoder makes RGB by itself only if the codestream names a colour transform, or its chroma is subsampled."""
+    decoded = imagecodecs.jpeg2k_decode(tile)
+    is_bare = tile.startswith(b"\xff\x4f\xff\x51") and decoded.dtype == np.uint8
+    if is_bare and tile[46:48] == b"\1\1" and not tile[tile.index(b"\xff\x52", 51) + 8]:
+        return np.asarray(Image.frombytes("YCbCr", decoded.shape[1::-1], decoded.tobytes()).convert("RGB"))
+    return decoded
+
+
 def _needs_libtiff(page: Any) -> bool:
     """tifffile makes RGB of YCbCr only in an interleaved JPEG, and decodes some faxes wrongly."""
     if page.photometric == PHOTOMETRIC.YCBCR:
-        return page.compression != _JPEG_CODEC or page.shaped[0] > 1
+        return page.compression not in (_JPEG_CODEC, *_YCBCR_JPEG_2000) or page.shaped[0] > 1
     return page.compression in _FAX_CODECS
 
 

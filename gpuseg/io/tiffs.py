@@ -38,6 +38,8 @@ _BESIDE_A_SLIDE = re.compile(r"\b(label|macro|thumbnail|overview|preview|map)( i
 
 def open_tiff(path: Contents, request: Request) -> Stored:
     with _opened(path) as tiff:
+        if isinstance(path, str) and request.series is None and (slide := _as_slide(path, tiff, request)):
+            return slide
         parts = _chosen(tiff, request.series)
         page = parts[0].keyframe
         has_mask = any(series.keyframe.is_mask for series in tiff.series)
@@ -58,6 +60,31 @@ def open_tiff(path: Contents, request: Request) -> Stored:
         steps, unit = ({}, None) if placed.georeference else microscopes.calibration(tiff, parts[0])
         steps = {axis: step * page.imagewidth / placed.length("X") for axis, step in steps.items()}
         return dataclasses.replace(placed, steps=steps, unit=unit, lossy=page.compression in _JPEG_CODECS)
+
+
+def _as_slide(path: str, tiff: Any, request: Request) -> Stored | None:
+    """None for all that OpenSlide cannot read or would flatten into colours, such as a fluorescence slide."""
+    page = tiff.pages.first
+    is_rgb = page.dtype == np.uint8 and page.samplesperpixel == 3 and not (tiff.is_ome or tiff.is_imagej or tiff.is_qpi)
+    has_gaps = page.is_tiled and not all(page.databytecounts) and not any(code in page.tags for code in _GDAL_TAGS)
+    is_a_scanners = tiff.is_svs or tiff.is_ndpi or tiff.is_scn or tiff.is_philips or page.software.startswith("MedScan")
+    if not (tiff.is_bif or (is_rgb and (is_a_scanners or has_gaps))):
+        return None
+    from gpuseg.io import slides
+
+    # Of a scanner's file that it does not recognise, OpenSlide would take the first picture for the slide.
+    if not (vendor := slides.vendor_of(path)) or (vendor == "generic-tiff" and (is_a_scanners or tiff.is_bif)):
+        return None
+    try:
+        slide = slides.open_slide(path, request)
+    except slides.openslide.OpenSlideError:
+        return None
+    if tiff.is_svs and (level := request.level or 0) < len(levels := tiff.series[0].levels):
+        # Whole JPEG tiles decode to the same pixels here, three times as fast as OpenSlide paints them.
+        own = levels[level]
+        if own.keyframe.compression == 7 and own.shape == slide.shape and all(own.keyframe.databytecounts):
+            return dataclasses.replace(slide, fetch=tiff_pages.fetcher(path, [own], own.shape)[0])
+    return slide
 
 
 @contextlib.contextmanager
@@ -86,7 +113,10 @@ def _chosen(tiff: Any, number: int | None) -> list[Any]:
     if every[0].kind == "generic" and (tiff.imagej_metadata or {}).get("images", 1) > len(tiff.pages):
         raise EOFError("it has fewer pages than its ImageJ description counts")
     if tiff.is_bif:
-        raise Refused("the tiles of a Ventana slide overlap; convert it to OME-TIFF, as bfconvert does")
+        raise Refused(
+            "the tiles of a Ventana slide overlap, and OpenSlide cannot join these; "
+            "convert it to OME-TIFF, as bfconvert does"
+        )
     if number is not None:
         return [every[checked_choice("series", number, every)]]
     images = [each for each in every if not (each.keyframe.is_mask or each.keyframe.is_subifd)]
@@ -139,6 +169,7 @@ def _stored(path: Contents, tiff: Any, parts: list[Any], request: Request) -> St
         levels=len(full.levels),
         steps={axis: step * shrunk.get(axis, 1) for axis, step in steps.items()},
         unit=unit,
+        downsample=(shrunk["Y"], shrunk["X"]),
         band_names=microscopes.channel_names(tiff, full),
         is_scene=is_scene,
     )

@@ -142,6 +142,7 @@ def segment_files(
             crew.budget(backend)  # refuses a GPU that is not there
         elif workers or device is not None:
             raise ValueError("workers and device are for this machine, and a cluster has its own; leave them out")
+        found.splits_plates = within.series is None
         found.gather(_paths(inputs), files_from, format in PACKED)
         return Run(found, folder, recipe, overwrite, progress, client, crew, backend, member).run()
 

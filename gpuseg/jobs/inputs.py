@@ -18,15 +18,17 @@ from typing import Any
 
 from gpuseg.io import storage
 from gpuseg.io.errors import decoding
-from gpuseg.io.formats import IMAGE_SUFFIXES, may_be_a_sidecar, sidecars
+from gpuseg.io.formats import IMAGE_SUFFIXES, is_zarr, may_be_a_sidecar, sidecars
 from gpuseg.io.local_gdal import local_files
 from gpuseg.io.matching import LayerFiles
 from gpuseg.io.names import PACKED, PRIVATE_FOLDER
+from gpuseg.io.products import is_band_of_a_product
 from gpuseg.io.search import absolute, is_folder, problem_with, search
 from gpuseg.io.shards import SHARD_SUFFIXES
+from gpuseg.io.zarrs import fields_of
 from gpuseg.jobs.records import Input
 from gpuseg.jobs.shares import Share
-from gpuseg.jobs.stacks import Stacking, is_band_of_a_product
+from gpuseg.jobs.stacks import Stacking
 
 PathLike = str | os.PathLike[str]
 
@@ -42,6 +44,9 @@ class Inputs:
 
     Paths are stored as bytes, since a file's name need not be valid text.
     """
+
+    #: Whether each field of a plate is an input, as it is unless a series was chosen.
+    splits_plates = False
 
     def __init__(
         self,
@@ -187,15 +192,18 @@ class Inputs:
         shard_suffixes = SHARD_SUFFIXES if self.suffixes == IMAGE_SUFFIXES else ()
         if not is_folder(path):
             problem = problem_with(path)
-            self._keep_shard(path) if path.lower().endswith(shard_suffixes) and not problem else self._keep(
-                path, problem
-            )
+            if path.lower().endswith(shard_suffixes) and not problem:
+                self._keep_shard(path)
+            else:
+                self._keep(path, problem)
             return ""
         for file, problem in search(path, self.suffixes + shard_suffixes, self.passed_over):
             if problem and is_folder(file):
                 self._keep_unmatched(file, problem)
             elif layer := self._layers.layer_at(file, path):
                 self.passed_over[layer] += 1
+            elif file.lower().endswith(".dcm") and not problem and _is_a_further_file(file):
+                self.passed_over["further file of a slide"] += 1
             elif file.lower().endswith(shard_suffixes) and not problem:
                 shards.append(file)
             else:
@@ -228,7 +236,10 @@ class Inputs:
         self._widen_root(os.path.dirname(path))
 
     def _keep(self, path: str, error: str | None) -> bool:
-        source = path
+        source, ending = path, os.path.splitext(path)[1].lower()
+        if ending in (".zarr", "") and self.splits_plates and (fields := _fields_in(path)):
+            self._widen_root(os.path.dirname(path))
+            return all([self._keep(field, None) for field in fields])
         if self._stacking:
             if not (parts := self._stacking.split(path)):
                 self.passed_over["in no stack"] += 1
@@ -255,6 +266,22 @@ class Inputs:
                 self.root = scheme + posixpath.commonpath([each.removeprefix(scheme) for each in (self.root, folder)])
             else:
                 raise ValueError(f"{folder} and {self.root} lie in different stores; give each a job of its own")
+
+
+def _is_a_further_file(path: str) -> bool:
+    """A DICOM slide is several files, each of which opens all of it. The first by name stands for them."""
+    from gpuseg.io.slides import identity_of
+
+    folder, own = os.path.dirname(path), identity_of(path)
+    earlier = (os.path.join(folder, name) for name in os.listdir(folder) if name < os.path.basename(path))
+    return bool(own) and any(identity_of(each) == own for each in earlier if each.lower().endswith(".dcm"))
+
+
+def _fields_in(path: str) -> list[str]:
+    """The images of an OME-Zarr plate. One that cannot be opened is left to fail as any file does."""
+    with suppress(ValueError, OSError), decoding(path):
+        return fields_of(path) if is_zarr(path) else []
+    return []
 
 
 def name_below(root: str, source: str) -> str:

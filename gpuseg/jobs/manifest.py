@@ -103,7 +103,7 @@ def _is_header(header: list[str]) -> bool:
 def keep_if_edited(path: Path, is_header: Callable[[list[str]], bool]) -> None:
     """A table with anything added is the user's work. It is moved aside as it is, in whatever form it was saved."""
     if path.exists() and not _is_as_written(path, is_header):
-        copies = (path.with_suffix(f".edited-{number}.csv") for number in itertools.count(1))
+        copies = (path.with_suffix(f".edited-{number}{path.suffix}") for number in itertools.count(1))
         copy = path.rename(next(copy for copy in copies if not copy.exists()))
         warnings.warn(f"{path} had been edited; that version is now {copy.name}", stacklevel=2)
 

@@ -100,28 +100,36 @@ class Extras:
         }
         return tuple(suffix for suffix, is_wanted in wanted.items() if is_wanted)
 
-    def encoded(self, suffix: str, product: Product, image_name: str) -> bytes:
+    def encoded(self, suffix: str, product: Product, image_name: str, shard: str) -> bytes:
         """A further output, for a packed file."""
         if suffix not in (names.COCO, *names.POLYGONS.values()):
             _encode(buffer := io.BytesIO(), suffix, product)
             return buffer.getvalue()
         with tempfile.TemporaryDirectory() as folder:  # their libraries write only to paths
             path = os.path.join(folder, "labels" + suffix)
-            self.write(path, suffix, product._replace(labels=product.labels.labels()), image_name)
+            self.write(path, suffix, product._replace(labels=product.labels.labels()), image_name, shard)
             return Path(path).read_bytes()
 
-    def write(self, path: str, suffix: str, product: Product, image_name: str) -> None:
+    def write(self, path: str, suffix: str, product: Product, image_name: str, shard: str = "") -> None:
         if suffix in names.LABELS.values():
             write_label_file(path, product.labels, product.place)
         elif suffix in names.POLYGONS.values():
             from gpuseg.vectors import write_polygons
 
             table, place = product.table(), product.place
-            write_polygons(path, product.labels, table, georeference=place.georeference, simplify=self.simplify)
+            write_polygons(
+                path,
+                product.labels,
+                table,
+                georeference=place.georeference,
+                simplify=self.simplify,
+                downsample=place.downsample,
+                frame=place.frame,
+            )
         elif suffix == names.COCO:
-            from gpuseg.vectors import write_coco
+            from gpuseg.vectors.coco import id_for, write_coco
 
-            write_coco(path, product.labels, image_name)
+            write_coco(path, product.labels, image_name, id_for(f"{shard}/{image_name}/{product.place.frame}"))
         else:
             with open(path, "wb") as file:
                 _encode(file, suffix, product)

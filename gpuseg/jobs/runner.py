@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from gpuseg.io import names, storage
-from gpuseg.jobs import joint_table, manifest
+from gpuseg.jobs import joint_files, manifest
 from gpuseg.jobs.crew import Crew
 from gpuseg.jobs.inputs import Inputs
 from gpuseg.jobs.ledger import Ledger, open_ledger
@@ -65,7 +65,7 @@ class Run:
             self.book.plan(summary)
             manifest.withdraw_manifests(self.store, self.inputs.share)
             if self.ledger:
-                joint_table.withdraw(self.ledger, self.inputs.share)
+                joint_files.withdraw(self.ledger, self.inputs.share)
             summary.total += sum(1 for _ in self.inputs.unmatched())
             self._write_records()
             self.progress(summary, None)
@@ -78,7 +78,7 @@ class Run:
                 raise
             self._write_records()
             if self.ledger:
-                joint_table.write(self.ledger, self.inputs.share)
+                joint_files.write(self.ledger, self.inputs.share)
                 remove_tiles(self.ledger.destination, self.ledger.unfinished())
         return summary
 

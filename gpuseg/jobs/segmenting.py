@@ -130,7 +130,8 @@ class Segmenting:
         ]
 
     def _product(self, image: Input, frame: int | None, raster: Any, result: Any) -> Product:
-        labels, place = result.labels, Place.of(raster) if isinstance(raster, Raster) else _NOWHERE
+        labels = result.labels
+        place = Place.of(raster, frame or self.reading.get("frame")) if isinstance(raster, Raster) else _NOWHERE
         values = labels.values if isinstance(labels, Runs) else labels
         # Markers name their own regions; any others are numbered 1..n.
         count = np.count_nonzero(np.unique(values)) if "markers" in image.layers else values.max()
@@ -150,7 +151,7 @@ class Segmenting:
         image, tile_size = order.input, order.tile_size or self.tile_size
         self._check_tiling(tile_size)
         source = tiling.windows.by_windows(opened_image(image, self.reading | those_set({"frame": frame})))
-        place = Place.of(source)
+        place = Place.of(source, frame or self.reading.get("frame"))
         exact = self.tile_size is None and math.prod(source.shape) <= limits.MAX_PIXELS
         labels, subject, tree = tiling.segmented(
             source, self.segmentation, scratch, workers, tile_size, self.backend, exact

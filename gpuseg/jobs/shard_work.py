@@ -160,12 +160,15 @@ class ShardWork:
             raise product
         extras, facts = self._recipe.extras, (product.regions, product.subject, piece.opened.source.orientation)
         if self._writer_type:
-            files = {suffix: extras.encoded(suffix, product, piece.key) for suffix in self._suffixes[1:]}
+            files = {
+                suffix: extras.encoded(suffix, product, piece.key, self.order.receipt.name)
+                for suffix in self._suffixes[1:]
+            }
             return packed.Row(printable(piece.key), product.labels, *facts, "", files)
         start = self._staged.joinpath(*piece.name.split("/"))
         start.parent.mkdir(parents=True, exist_ok=True)
         for suffix in self._suffixes:
-            extras.write(f"{start}{suffix}", suffix, product, piece.name)
+            extras.write(f"{start}{suffix}", suffix, product, piece.name, self.order.receipt.name)
         return packed.Row(piece.key, None, *facts)
 
     def keep(self, stored: tuple[packed.Row, str, int]) -> None:

@@ -1,5 +1,6 @@
 """Regions as COCO annotations with compressed run-length masks, all encoded at once."""
 
+import hashlib
 import itertools
 import json
 import os
@@ -14,6 +15,12 @@ from gpuseg.system.atomic import write_atomically
 from gpuseg.vectors.sources import flat_labels
 
 MAX_PIXELS = 2**31 - 1  # pycocotools counts in 32 bits
+#: What every data set begins with.
+HEAD = {
+    "info": {"description": "gpuseg regions", "format_version": FORMAT_VERSION},
+    "licenses": [],
+    "categories": [{"id": 1, "name": "region", "supercategory": "region"}],
+}
 _STRIP = 512  # the columns that are read at once, at least
 
 
@@ -76,7 +83,7 @@ def coco_annotations(
     ]
 
 
-def write_coco(path: str | os.PathLike[str], labels: Any, file_name: str) -> None:
+def write_coco(path: str | os.PathLike[str], labels: Any, file_name: str, image_id: int = 1) -> None:
     """Writes a COCO data set of one image, which `pycocotools.coco.COCO` opens. It appears whole or not at all.
 
     Parameters
@@ -85,6 +92,8 @@ def write_coco(path: str | os.PathLike[str], labels: Any, file_name: str) -> Non
     labels : (H, W) int array, or the path of a label file
     file_name : str
         The image's, as the data set's users will look for it.
+    image_id : int
+        The image's id, and that of its first annotation.
 
     Examples
     --------
@@ -92,14 +101,16 @@ def write_coco(path: str | os.PathLike[str], labels: Any, file_name: str) -> Non
     """
     labels = flat_labels(labels)
     height, width = map(int, labels.shape)
-    data_set = {
-        "info": {"description": "gpuseg regions", "format_version": FORMAT_VERSION},
-        "licenses": [],
-        "images": [{"id": 1, "file_name": os.fspath(file_name), "height": height, "width": width}],
-        "categories": [{"id": 1, "name": "region", "supercategory": "region"}],
-        "annotations": coco_annotations(labels),
-    }
-    write_atomically(path, json.dumps(data_set, separators=(",", ":")).encode())
+    image = {"id": image_id, "file_name": os.fspath(file_name), "height": height, "width": width}
+    annotations = coco_annotations(labels, image_id=image_id, first_id=image_id)
+    write_atomically(
+        path, json.dumps(HEAD | {"images": [image], "annotations": annotations}, separators=(",", ":")).encode()
+    )
+
+
+def id_for(name: str) -> int:
+    """From an image's name alone, so that every worker, part and rerun of a job agrees. It fits a float64."""
+    return 1 + (int.from_bytes(hashlib.sha256(os.fsencode(name)).digest()[:8]) >> 12)
 
 
 def _runs(labels: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

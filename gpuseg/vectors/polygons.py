@@ -3,13 +3,13 @@
 import dataclasses
 import importlib.util
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 
-from gpuseg.api.columns import Columns, on_the_map, transform_of
+from gpuseg.api.columns import Columns, transform_of
 from gpuseg.api.tables import RegionTable, region_table, shape_table
 from gpuseg.image.arrays import to_numpy
 from gpuseg.image.options import positive_number
@@ -86,13 +86,16 @@ def write_polygons(
     *,
     georeference: Any = None,
     simplify: float | None = None,
+    downsample: Sequence[float] = (1, 1),
+    frame: int = 0,
 ) -> None:
     """Writes the features of `region_polygons`, in memory that does not grow with the image's pixels.
 
     Parameters
     ----------
     path : path-like
-        Its ending picks the format: `.gpkg`, or `.geojson`, which QuPath imports. It appears whole or not at all.
+        Its ending picks the format: `.gpkg`, or `.geojson`, which QuPath imports and which on a map is in longitude and
+        latitude. It appears whole or not at all.
     labels : (H, W) int array, or the path of a label file
         A tiled TIFF, or a Zarr or Dask array, is read by windows.
     table : RegionTable, optional
@@ -101,13 +104,15 @@ def write_polygons(
         That of the `Raster` that was segmented. By default, the label file's.
     simplify : float, optional
         As in `region_polygons`.
+    downsample, frame : optional
+        For QuPath, which counts in a slide's full size: the `Raster`'s `downsample`, and its time point.
 
     Examples
     --------
     >>> write_polygons("regions.gpkg", "labels.tif", simplify=1.5)  # doctest: +SKIP
     """
     check_polygons(simplify)
-    from gpuseg.vectors.formats import WRITERS
+    from gpuseg.vectors.formats import WRITERS, Placing
 
     if not (write := WRITERS.get(Path(path).suffix.lower())):
         raise ValueError(f"{path}: the name of a file of polygons ends in {' or '.join(WRITERS)}")
@@ -115,7 +120,12 @@ def write_polygons(
     georeference = georeference or getattr(labels, "georeference", ())
     regions = (table or shape_table(labels, georeference, getattr(labels, "spacing", None))).regions
     with replacing(Path(path)) as file:
-        write(file, regions, _placed(labels, regions, georeference, simplify), _crs(georeference))
+        write(
+            file,
+            regions,
+            _placed(labels, regions, georeference, simplify),
+            Placing(_crs(georeference), downsample, frame),
+        )
 
 
 def check_polygons(simplify: float | None = None) -> None:
@@ -135,7 +145,7 @@ def _placed(
 
     transform = transform_of(georeference)
     for rows, shapes in traced(labels, regions, simplify or 0):
-        placed = shapely.transform(shapes, lambda points: on_the_map(points, transform)) if transform else shapes
+        placed = shapely.transform(shapes, georeference.mapped) if transform else shapes
         yield rows, shapely.orient_polygons(placed)
 
 

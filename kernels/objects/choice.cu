@@ -30,23 +30,23 @@ struct Object {
     float score, traits[COMPARED];
 };
 
-// Scores each candidate from its first `inputs`. The network has a row of HIDDEN_UNITS weights for each input, one of
+// Scores each candidate from its first `inputs`. The network has a row of SCORE_UNITS weights for each input, one of
 // biases and one of output weights, and then the output's bias.
 KERNEL(128)
 void score_nodes(Tree tree, Candidates candidates, const float* network, int inputs, const Hints* hints,
                  Verdicts verdicts) {
-    const float *biases = network + inputs * HIDDEN_UNITS, *outputs = biases + HIDDEN_UNITS;
+    const float *biases = network + inputs * SCORE_UNITS, *outputs = biases + SCORE_UNITS;
     FOR_GRID(row, candidates.count) {
         const float* own = inputs_of(candidates, row);
-        float units[HIDDEN_UNITS];
-        FOR_LANES(unit, HIDDEN_UNITS) units[unit] = biases[unit];
+        float units[SCORE_UNITS];
+        FOR_LANES(unit, SCORE_UNITS) units[unit] = biases[unit];
         for (int input = 0; input < inputs; ++input) {
-            const float value = own[input], *weights = network + input * HIDDEN_UNITS;
-            FOR_LANES(unit, HIDDEN_UNITS) units[unit] += value * weights[unit];
+            const float value = own[input], *weights = network + input * SCORE_UNITS;
+            FOR_LANES(unit, SCORE_UNITS) units[unit] += value * weights[unit];
         }
-        FOR_LANES(unit, HIDDEN_UNITS) units[unit] = at_least(units[unit], 0.0f) * outputs[unit];
-        float sum = outputs[HIDDEN_UNITS];
-        UNROLL for (int unit = 0; unit < HIDDEN_UNITS; ++unit) sum += units[unit];
+        FOR_LANES(unit, SCORE_UNITS) units[unit] = at_least(units[unit], 0.0f) * outputs[unit];
+        float sum = outputs[SCORE_UNITS];
+        UNROLL for (int unit = 0; unit < SCORE_UNITS; ++unit) sum += units[unit];
         const float odds = half_to_the(magnitude(sum)), score = choose(sum < 0.0f, odds, 1.0f) / (1.0f + odds);
 
         const int node = candidates.nodes[row];

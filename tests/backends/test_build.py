@@ -1,5 +1,8 @@
 """The CPU build."""
 
+import importlib
+import pkgutil
+from gpuseg.backends import constants
 import re
 import subprocess
 
@@ -64,3 +67,10 @@ def test_a_failed_build_gives_the_compilers_words_and_leaves_no_library(tmp_path
     with pytest.raises(RuntimeError, match="no_such_type"):
         compiler.build("no_such_type x;", "a test")
     assert not list(tmp_path.rglob("*.so"))
+
+
+def test_no_two_modules_give_the_kernels_one_name():
+    values = {}
+    for module in pkgutil.iter_modules(constants.__path__, f"{constants.__name__}."):
+        for name, value in vars(importlib.import_module(module.name)).items():
+            assert not name[0].isupper() or values.setdefault(name, value) is value, name

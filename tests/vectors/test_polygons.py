@@ -108,6 +108,9 @@ def test_files_hold_what_python_gives(tmp_path, monkeypatch, suffix, crs):
     vectors.write_polygons(path, labels, gpuseg.region_table(image, labels), georeference=georeference)
     found = geopandas.read_file(path.rename(tmp_path / f"plain{suffix}"))
     found = found.sort_values("label", ignore_index=True)
+    if crs and suffix == ".geojson":
+        assert found.crs.to_epsg() == 4326
+        found = found.to_crs(crs)
     columns = expected.columns.drop("geometry")
     pd.testing.assert_frame_equal(found[columns], expected[columns], check_dtype=False)
     assert found.is_valid.all()

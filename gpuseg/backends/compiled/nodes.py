@@ -8,7 +8,7 @@ import numpy as np
 from gpuseg.backends.compiled.forest import Forest
 from gpuseg.backends.compiled.layout import direction_set, largest, starts_of
 from gpuseg.backends.compiled.partition import Partition
-from gpuseg.backends.constants.objects import HIDDEN_UNITS, SECOND_INPUTS
+from gpuseg.backends.constants.objects import SCORE_UNITS, SECOND_INPUTS
 from gpuseg.backends.objects import OBJECT
 from gpuseg.backends.runtime.launcher import Buffer, dtype_of, struct
 
@@ -73,7 +73,7 @@ class Nodes:
             above=runtime.empty("int", count),
             holders=runtime.empty("int", count),
         )
-        weights, inputs = runtime.upload("float", network), network.size // HIDDEN_UNITS - 2
+        weights, inputs = runtime.upload("float", network), network.size // SCORE_UNITS - 2
         self._on_candidates(
             "score_nodes", weights, inputs, runtime.upload("Hints", hints.view(dtype_of("Hints"))), verdicts
         )

@@ -33,7 +33,7 @@ WALL_STRENGTH, WALL_KNEE = 12.0, 6.0  # the strength of no wall, and the height 
 NEAR_REACH, CALM_REACH, MIDDLE_REACH, FAR_REACH = 2, 4, 6, 14
 LEAST_NODE = 16  # pixels; no smaller node is measured
 RELATIVE_STEPS = 12  # the most merges that are followed to a node's larger or smaller self
-HIDDEN_UNITS = 32
+SCORE_UNITS = 32  # in the hidden layer of each network
 SIZE_LEEWAY = 0.5  # the octaves by which a node may differ from a given diameter at no loss
 
 

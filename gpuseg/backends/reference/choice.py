@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpuseg.backends.constants import objects as given
-from gpuseg.backends.constants.objects import COMPARED, FIRST_INPUTS, HIDDEN_UNITS, SECOND_INPUTS, Relations
+from gpuseg.backends.constants.objects import COMPARED, FIRST_INPUTS, SCORE_UNITS, SECOND_INPUTS, Relations
 from gpuseg.backends.objects import OBJECT
 from gpuseg.backends.reference.forest import Forest
 from gpuseg.backends.reference.maths import half_to_the, sum_in_order
@@ -16,7 +16,7 @@ from gpuseg.backends.reference.traits import floats, relatives_of, squashed, tra
 
 def _scores(network: np.ndarray, inputs: np.ndarray) -> np.ndarray:
     """One layer of rectified units, and then 1 / (1 + 2^-x)."""
-    *weights, biases, outputs = network[:-1].reshape(-1, HIDDEN_UNITS, 1)
+    *weights, biases, outputs = network[:-1].reshape(-1, SCORE_UNITS, 1)
     units = biases.repeat(inputs.shape[1], axis=1)
     for weight, values in zip(weights, inputs, strict=False):
         units += values * weight

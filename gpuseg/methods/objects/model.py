@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuseg.backends.constants.objects import FIRST_NAMES, HIDDEN_UNITS, SECOND_NAMES
+from gpuseg.backends.constants.objects import FIRST_NAMES, SCORE_UNITS, SECOND_NAMES
 
 #: Each tree's name, and the sign of its walls. The first one has none, and follows steps in brightness and colour.
 TREES = {"edges": 0, "dark walls": -1, "bright walls": 1}
@@ -27,7 +27,7 @@ def rounded(weights: Any) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Each network is HIDDEN_UNITS weights for each input, as many biases and output weights, and one last bias."""
+    """Each network is SCORE_UNITS weights for each input, as many biases and output weights, and one last bias."""
 
     first: np.ndarray
     second: np.ndarray
@@ -59,7 +59,7 @@ def text_of(model: Model, notes: dict[str, Any]) -> str:
     fields = {"format": _FORMAT, "version": _VERSION, **notes, "trees": model.trees, "threshold": model.threshold}
     for (look, names), network in zip(_LOOKS.items(), (model.first, model.second), strict=True):
         *weights, last = np.round(network.astype(np.float64), 3).tolist()
-        rows = zip((*names, "bias", "output"), np.reshape(weights, (-1, HIDDEN_UNITS)).tolist(), strict=True)
+        rows = zip((*names, "bias", "output"), np.reshape(weights, (-1, SCORE_UNITS)).tolist(), strict=True)
         fields[look] = {**dict(rows), "output bias": last}
     return re.sub(r"\[[^][]*]", lambda row: json.dumps(json.loads(row[0])), json.dumps(fields, indent=1)) + "\n"
 
@@ -88,6 +88,6 @@ def model_in(text: bytes) -> tuple[Model, dict[str, Any]]:
 def _network_in(rows: dict[str, Any], names: tuple[str, ...]) -> np.ndarray:
     table = np.array([rows[name] for name in (*names, "bias", "output")], np.float64)
     weights = np.append(table, float(rows["output bias"]))
-    if table.shape[1:] != (HIDDEN_UNITS,) or not (np.abs(weights) <= _MOST_WEIGHT).all():
-        raise ValueError(f"each input needs {HIDDEN_UNITS} weights within ±{_MOST_WEIGHT}")
+    if table.shape[1:] != (SCORE_UNITS,) or not (np.abs(weights) <= _MOST_WEIGHT).all():
+        raise ValueError(f"each input needs {SCORE_UNITS} weights within ±{_MOST_WEIGHT}")
     return rounded(weights)
