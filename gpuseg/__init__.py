@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from gpuseg.api.pooling import pool, pool_batch, snap, snap_batch
 from gpuseg.api.segmenting import hierarchy, hierarchy_batch, hierarchy_stream, segment, segment_batch, segment_stream
 from gpuseg.api.si_se import GoodnessCurve, goodness, goodness_curve, goodness_curve_batch
 from gpuseg.api.tables import RegionTable, region_table, region_table_batch
@@ -38,6 +39,8 @@ __all__ = [
     "hierarchy_batch",
     "hierarchy_stream",
     "load",
+    "pool",
+    "pool_batch",
     "region_polygons",
     "region_table",
     "region_table_batch",
@@ -46,6 +49,8 @@ __all__ = [
     "segment_files",
     "segment_stream",
     "segment_tiled",
+    "snap",
+    "snap_batch",
 ]
 
 _HOMES = {

@@ -213,3 +213,15 @@ def assert_objects_equal_reference(name, backend):
 
     for index, (found, expected) in enumerate(zip(tables(backend), list(tables("numpy")), strict=True)):
         np.testing.assert_array_equal(found, expected, err_msg=f"result {index}")
+
+
+def assert_shrinking_equals_reference(name, backend):
+    def found(backend):
+        for shrink, method in (2, "perceptual"), (5, "hmnn"), (2, "objects"):
+            options = {"shrink": shrink, "method": method, "backend": backend}
+            for tree in gpuseg.hierarchy_batch(batches()[name], min_size=9, **options):
+                yield from (tree.leaves, tree.merges, tree.altitudes, tree.cut())
+            yield from gpuseg.segment_batch(batches()[name], **options)
+
+    for index, (own, expected) in enumerate(zip(found(backend), list(found("numpy")), strict=True)):
+        np.testing.assert_array_equal(own, expected, err_msg=f"result {index}")

@@ -10,6 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from gpuseg import startup
+from gpuseg.api import computed
 from gpuseg.backends.operations import Backend, Batch, Operations
 from gpuseg.batching.execution import BAD_IMAGE, Runner, Task
 from gpuseg.image import arrays, validation
@@ -30,6 +31,8 @@ def run(task: Task, images: Any, *, backend: str | None = None, **options: Any) 
     chosen = startup.resolve(backend, task.method)
     # Each image of a DataArray has coordinates of its own.
     stack_origin = arrays.Origin.of(images) if arrays.is_array(images) and not arrays.is_lazy(images) else None
+    if callable(layers.get("features")):
+        images, layers["features"] = computed.with_features(layers["features"], images)
     # A generator may refill one array for each image, as video readers do, while we are reading ahead.
     may_be_refilled = not all(
         isinstance(each, list | tuple) or arrays.is_array(each) for each in (images, *layers.values())
@@ -63,6 +66,8 @@ def run_batch(task: Task, images: Sequence[Any], backend: str | None, budget: Bu
 
 def run_one(task: Task, image: Any, *, backend: str | None = None, **options: Any) -> tuple[Any, arrays.Origin]:
     stated, chosen = given(options), startup.resolve(backend, task.method)
+    if callable(stated.get("features")):
+        (stated["features"],) = computed.features_of(stated["features"], [image])
     raster = task.prepare(_described(image, chosen, task, **stated))
     result, origin = Runner(chosen, task, Budget()).result(raster), _origin_of(image, stated)
     if isinstance(result, Exception):

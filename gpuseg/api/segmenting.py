@@ -11,6 +11,7 @@ from gpuseg.api.tasks import Result, Segmentation
 from gpuseg.image import arrays
 from gpuseg.image.raster import Array, ImageOptions, Raster
 from gpuseg.methods import Method
+from gpuseg.system.untraced import untraced
 from gpuseg.tree.cuts import CutOptions
 from gpuseg.tree.hierarchy import Hierarchy
 
@@ -24,6 +25,7 @@ class HierarchyOptions(ImageOptions, total=False):
     appearance: str | None
     model: Any
     min_size: int | str | None
+    shrink: int | None
 
 
 class SegmentOptions(HierarchyOptions, CutOptions, total=False):
@@ -34,6 +36,7 @@ class SegmentOptions(HierarchyOptions, CutOptions, total=False):
 def segment(image: np.ndarray | Raster[np.ndarray], **options: Unpack[SegmentOptions]) -> Labels: ...
 @overload
 def segment(image: Raster[Array] | Array, **options: Unpack[SegmentOptions]) -> Array: ...
+@untraced
 def segment(image: Any, **options: Any) -> Any:
     """Segments one image. With no `n_segments`, `threshold` or `select`, it chooses the level of detail itself.
 
@@ -58,6 +61,9 @@ def segment(image: Any, **options: Any) -> Any:
     min_size : int or str, optional
         Leaves no region of fewer pixels, or under an area such as "50um2", unless it has no neighbour. It applies
         first, so `n_segments` counts regions that are large enough, and is clamped to how many of those there are.
+    shrink : int, optional
+        Works on the image reduced so many times along each axis, which is far faster and loses the finest regions.
+        The labels keep the full size and follow the full-size edges, and sizes stay in the image's own pixels.
     mask : ([D,] H, W) bool array, optional
         True where a pixel is to be used. The others get label 0, and their values change nothing.
     leaves : ([D,] H, W) int array, optional
@@ -78,9 +84,10 @@ def segment(image: Any, **options: Any) -> Any:
         The values to scale from, so that every image of a collection is scaled alike. By default each image's own.
     edges : ([D,] H, W) array, optional
         Your own boundary probabilities, 0..1, which add to the image's own contrast.
-    features : ([d,] h, w, C) array, optional
-        A map that covers the image, at any resolution and with 2 to 1,024 channels, such as a network's tokens.
+    features : ([d,] h, w, C) array, or function, optional
+        A map that covers the image, at any resolution and with 2 to 4,096 channels, such as a network's tokens.
         Regions whose mean features point the same way merge sooner. A vector of zeros stands for unknown.
+        A function gets a list of up to 16 images, and returns a map for each.
     spacing : sequence of float, or str, optional
         The size of a pixel along each axis but the channels'. With a unit, as in "0.645um" or "2,0.5,0.5um", it also
         gives tables and sizes their scale.
@@ -128,6 +135,7 @@ def segment_batch(images: np.ndarray, **options: Unpack[SegmentOptions]) -> Labe
 def segment_batch(images: list[np.ndarray], **options: Unpack[SegmentOptions]) -> list[Labels]: ...
 @overload
 def segment_batch(images: Any, **options: Unpack[SegmentOptions]) -> Any: ...
+@untraced
 def segment_batch(images: Any, **options: Any) -> Any:
     """Segments many images at once. Each image's labels are those that it gets alone.
 
@@ -180,6 +188,7 @@ def segment_stream(images: Iterable[Any], *, errors: Errors = "raise", **options
     return (labels if isinstance(labels, Exception) else origin.restore(labels) for labels, origin in results)
 
 
+@untraced
 def hierarchy(image: Any, **options: Unpack[HierarchyOptions]) -> Hierarchy:
     """Builds one image's whole hierarchy of regions. Its cuts equal `segment`'s labels.
 
@@ -204,6 +213,7 @@ def hierarchy(image: Any, **options: Unpack[HierarchyOptions]) -> Hierarchy:
     return _tree_of(*intake.run_one(_uncut(rest).task(tree=True), image, **rest))
 
 
+@untraced
 def hierarchy_batch(images: Any, **options: Unpack[HierarchyOptions]) -> list[Hierarchy]:
     """Builds the hierarchies of many images at once.
 

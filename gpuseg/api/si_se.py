@@ -14,6 +14,7 @@ from gpuseg.image import validation
 from gpuseg.image.options import positive_number, whole_number
 from gpuseg.image.raster import ImageOptions, Raster
 from gpuseg.methods import selection
+from gpuseg.system.untraced import untraced
 from gpuseg.tree.cuts import merges_for_count
 from gpuseg.tree.hierarchy import Hierarchy
 from gpuseg.tree.nodes import leaf_pairs
@@ -55,6 +56,7 @@ class GoodnessCurve:
         return self.n_segments[peaks[np.argsort(-f[peaks], kind="stable")]]
 
 
+@untraced
 def goodness(image: Any, labels: Any, sigma: float = 20, **options: Unpack[ImageOptions]) -> tuple[float, float, float]:
     """Si, Se and their product F for any label image.
 
@@ -92,6 +94,7 @@ def goodness(image: Any, labels: Any, sigma: float = 20, **options: Unpack[Image
     return si, se, si * se
 
 
+@untraced
 def goodness_curve(
     image: Any, tree: Hierarchy, sigma: float = 20, max_regions: int | None = None, **options: Unpack[ImageOptions]
 ) -> GoodnessCurve:
@@ -116,6 +119,7 @@ def goodness_curve(
     return goodness_curve_batch([image], [tree], sigma, max_regions, **options)[0]
 
 
+@untraced
 def goodness_curve_batch(
     images: Any,
     trees: Iterable[Hierarchy],

@@ -17,6 +17,7 @@ from gpuseg.image import arrays, validation
 from gpuseg.image.raster import ImageOptions, Raster
 from gpuseg.image.runs import Runs
 from gpuseg.image.windows import Window, covering
+from gpuseg.system.untraced import untraced
 
 _WINDOW_SIDES = {2: 1024, 3: 128}  # by the number of dimensions
 _PER_BAND = ("sums", "squared_deviations", "minima", "maxima")
@@ -51,6 +52,7 @@ class RegionTable:
         return np.concatenate([pairs, pairs[::-1]], axis=1).astype(np.int64)
 
 
+@untraced
 def region_table(image: Any, labels: Any, **options: Unpack[ImageOptions]) -> RegionTable:
     """Measures the regions of any label image, and their adjacency.
 
@@ -77,6 +79,7 @@ def region_table(image: Any, labels: Any, **options: Unpack[ImageOptions]) -> Re
     return intake.run_one(_TABLES, image, **{**options, "leaves": labels})[0]
 
 
+@untraced
 def region_table_batch(images: Any, labels: Any, **options: Unpack[ImageOptions]) -> list[RegionTable]:
     """`region_table` for each image of a stack or a list."""
     results = intake.run(_TABLES, images, **{**options, "leaves": labels})

@@ -1,27 +1,26 @@
 """The one task behind every way of segmenting: build each hierarchy once, and take from it what is wanted."""
 
+import dataclasses
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from gpuseg import methods
-from gpuseg.api import tables
-from gpuseg.backends.operations import Batch, Operations, Partition
+from gpuseg.api.results import Built, Found
+from gpuseg.api.shrinking import MOST_SHRINK, Enlarging, has_gaps, shrunk, steps_for
+from gpuseg.backends.operations import Batch, Operations
 from gpuseg.batching.execution import Task
-from gpuseg.image import arrays, sizes, validation
+from gpuseg.image import sizes, validation
 from gpuseg.image.options import options_of, whole_number
-from gpuseg.image.raster import Raster
-from gpuseg.image.runs import Runs
-from gpuseg.methods import selection
+from gpuseg.image.raster import Raster, changed
 from gpuseg.methods.objects.method import ObjectOptions
-from gpuseg.system.caching import cached
-from gpuseg.tree.cuts import Cut, Hierarchies
-from gpuseg.tree.hierarchy import Hierarchy
+from gpuseg.tree.cuts import Cut
 
 _GUIDES = ("edges", "features")
+_BYTES_TO_ENLARGE = 14  # for each pixel of the full size
+Take = Callable[[Built | Found], Sequence[Any]]
 
 
 class Result(NamedTuple):
@@ -39,6 +38,7 @@ class Segmentation:
     cut: Cut
     #: In pixels, or an area or a volume with its unit.
     min_size: int | str
+    shrink: int = 1
 
     @classmethod
     def taken_from(cls, options: dict[str, Any]) -> "Segmentation":
@@ -56,8 +56,10 @@ class Segmentation:
             raise ValueError(f"objects are chosen one by one, so {named} does not apply; guide them with diameter=")
         if isinstance(min_size, str):
             sizes.in_metres("min_size", min_size, 2, 3)
-            return cls(method, cut, min_size)
-        return cls(method, cut, 0 if min_size is None else whole_number("min_size", min_size, 0))
+        else:
+            min_size = 0 if min_size is None else whole_number("min_size", min_size, 0)
+        shrink = options.pop("shrink", None)
+        return cls(method, cut, min_size, 1 if shrink is None else whole_number("shrink", shrink, 1, MOST_SHRINK))
 
     @property
     def size_power(self) -> int | None:
@@ -79,18 +81,18 @@ class Segmentation:
     def task(self, *, labels: bool = False, tree: bool = False, table: bool = False, as_runs: bool = False) -> Task:
         """Gives a `Result` with the parts that are named. With `as_runs`, its labels are `Runs`."""
 
-        def results(built: _Built | _Found) -> list[Result]:
-            nothing = [None] * len(built.batch.rasters)
+        def results(built: Built | Found) -> list[Result]:
+            nothing = [None] * len(built.full.rasters)
             parts = (
                 (built.runs() if as_runs else built.labels()) if labels else nothing,
                 built.trees() if tree else nothing,
                 built.tables() if table else nothing,
             )
-            return [Result._make([*result, built.builder.subject]) for result in zip(*parts, strict=True)]
+            return [Result._make([*result, built.subject]) for result in zip(*parts, strict=True)]
 
         return self._task_of(results, is_cut=labels or table)
 
-    def _task_of(self, take: Callable[[Any], Sequence[Any]], is_cut: bool = True) -> Task:
+    def _task_of(self, take: Take, is_cut: bool = True) -> Task:
         def checked(raster: Raster) -> Raster:
             if raster.markers is not None:
                 if not is_cut:
@@ -103,114 +105,50 @@ class Segmentation:
                 self.least_pixels(raster)
             return self.method.prepared(raster) if isinstance(self.method, methods.Objects) else raster
 
-        def run(ops: Operations, batch: Batch) -> Sequence[Any]:
-            results: dict[int, Any] = {}
-            if self.size_power and len(set(map(self.least_pixels, batch.rasters))) > 1:  # their pixels differ in size
-                return [run(ops, batch.with_rasters([raster]))[0] for raster in batch.rasters]
-            for images, own, builder in self.method.groups(batch):
-                taken = take((_Found if isinstance(builder, methods.Objects) else _Built)(self, ops, own, builder))
-                if len(images) == len(batch.rasters):
-                    return taken
-                results |= zip(images, taken, strict=True)
-            return [results[index] for index in range(len(results))]
+        return Task(functools.partial(self._run, take), self.bytes_needed, checked, self.method.name)
 
-        return Task(run, self.method.bytes_needed, checked, self.method.name)
+    def bytes_needed(self, raster: Raster) -> int:
+        needed = self.method.bytes_needed(raster)
+        if self.shrink == 1 or raster.mask is not None or raster.leaves is not None or self._joins_diagonals:
+            return needed
+        return needed // math.prod(steps_for(raster, self.shrink)) + _BYTES_TO_ENLARGE * validation.pixel_count(raster)
 
+    @property
+    def _joins_diagonals(self) -> bool:
+        return isinstance(self.method, methods.HMNN)
 
-class _Built:
-    """The hierarchies of images that are treated alike, and all that can be taken from them."""
+    def _run(self, take: Take, ops: Operations, batch: Batch) -> Sequence[Any]:
+        rasters = batch.rasters
+        is_shrunk = self.shrink > 1 and rasters[0].leaves is None  # the caller's own leaves are kept as they are
+        is_gapped = is_shrunk and any(map(has_gaps, rasters))
+        if len(rasters) > 1 and (is_gapped or (self.size_power and len(set(map(self.least_pixels, rasters))) > 1)):
+            return [self._run(take, ops, batch.with_rasters([raster]))[0] for raster in rasters]
+        if is_gapped or (is_shrunk and self._joins_diagonals):
+            # Cells that are joined may be apart at the full size, across a mask or at a corner. So the cells give only
+            # the leaves, whose connected pieces are then merged at the full size.
+            leaves = dataclasses.replace(self, min_size=0)._by_group(lambda built: built.leaves(), ops, batch, True)
+            given = [changed(raster, leaves=own) for raster, own in zip(rasters, leaves, strict=True)]
+            return self._run(take, ops, batch.with_rasters(given))
+        return self._by_group(take, ops, batch, is_shrunk)
 
-    def __init__(self, segmentation: Segmentation, ops: Operations, batch: Batch, builder: Any) -> None:
-        self.segmentation, self.ops, self.batch, self.builder = segmentation, ops, batch, builder
-        first = batch.rasters[0]
-        self._has_markers, self.min_size = first.markers is not None, segmentation.least_pixels(first)
-        leaves = None if first.leaves is None else ops.given_leaves(batch)
-        self.forest = builder.build(ops, batch, leaves, self.min_size)
-
-    def labels(self) -> Sequence[Any]:
-        return self._grown if self._has_markers else self.forest.paint(self._applied)
-
-    def runs(self) -> list[Runs]:
-        if self._has_markers:
-            return [Runs.of(arrays.to_numpy(labels)) for labels in self._grown]
-        return self.forest.runs(self._applied)
-
-    def tables(self) -> list[tables.RegionTable]:
-        if self._has_markers:
-            return tables.measure(self.ops, self.batch, self.ops.labelled_regions(self.batch, self._grown))
-        return tables.measure(self.ops, self.batch, self.forest.above(self._applied).leaves)
-
-    def trees(self) -> list[Hierarchy]:
-        return self._trees(self._automatic)
-
-    @cached
-    def _automatic(self) -> np.ndarray:
-        return self.builder.automatic_merges(self.ops, self.batch, self.forest)
-
-    @cached
-    def _applied(self) -> np.ndarray:
-        """How many of each hierarchy's first merges the caller's cut applies."""
-        forest, cut = self.forest, self.segmentation.cut
-        if not cut:
-            return self._automatic
-        if cut.select:
-            return selection.merges_by_goodness(self.ops, forest, self.segmentation.method.sigma)
-        trees = Hierarchies(
-            forest.leaves.counts,
-            forest.merge_counts,
-            lambda: self.builder.altitudes(forest),
-            lambda: forest.region_areas(forest.merge_counts),
-            self.min_size,
-        )
-        return cut.merges(trees, map(validation.pixel_size_of, self.batch.rasters))
-
-    @cached
-    def _grown(self) -> list[Any]:
-        trees = self._trees(self.forest.merge_counts)
-        return [tree.cut(markers=raster.markers) for tree, raster in zip(trees, self.batch.rasters, strict=True)]
-
-    def _trees(self, automatic: np.ndarray) -> list[Hierarchy]:
-        forest = self.forest
-        n_auto = (forest.leaves.counts - automatic).tolist()
-        parts = zip(forest.leaves.paint(), forest.merges(), self.builder.altitudes(forest), n_auto, strict=True)
-        facts: dict[str, Any] = {
-            "method": self.segmentation.method.name,
-            "subject": self.builder.subject,
-            "min_size": self.min_size,
-        }
-        return [Hierarchy(*arrays, n_auto=count, **facts) for *arrays, count in parts]
-
-
-class _Found:
-    """The same for `objects`, which are nodes from any level of a hierarchy."""
-
-    def __init__(self, segmentation: Segmentation, ops: Operations, batch: Batch, builder: Any) -> None:
-        self.ops, self.batch, self.builder, self.min_size = (
-            ops,
-            batch,
-            builder,
-            segmentation.least_pixels(batch.rasters[0]),
-        )
-        self.findings = builder.find(ops, batch, self.min_size)
-
-    @cached
-    def _objects(self) -> Partition:
-        return self.ops.chosen_objects([finding.nodes for finding in self.findings])
-
-    def labels(self) -> Sequence[Any]:
-        return self._objects.paint()
-
-    def runs(self) -> list[Runs]:
-        return self.ops.forest_of(self._objects).runs(np.zeros(len(self.findings), int))
-
-    def tables(self) -> list[tables.RegionTable]:
-        return tables.measure(self.ops, self.batch, self._objects)
-
-    def trees(self) -> list[Hierarchy]:
-        forests = {nodes: nodes.forest for nodes, _ in self.findings}
-        parts = {nodes: (own.leaves.paint(), own.merges(), own.altitudes()) for nodes, own in forests.items()}
-        facts: dict[str, Any] = {"method": self.builder.name, "min_size": self.min_size}
-        return [
-            Hierarchy(*(each[index] for each in parts[nodes]), n_auto=len(objects), objects=objects["node"], **facts)
-            for index, (nodes, objects) in enumerate(self.findings)
-        ]
+    def _by_group(self, take: Take, ops: Operations, full: Batch, is_shrunk: bool) -> Sequence[Any]:
+        first, method, batch, results = full.rasters[0], self.method, full, dict[int, Any]()
+        min_size, enlarging = self.least_pixels(first), None
+        if is_shrunk:
+            batch = full.with_rasters(shrunk(ops, full, steps := steps_for(first, self.shrink)))
+            if isinstance(method, methods.Superpixels) and isinstance(self.cut.region_size, float):
+                method = method.aimed_at(Cut(region_size=self.cut.region_size / math.prod(steps)))
+        for images, own, builder in method.groups(batch):
+            is_all = len(images) == len(full.rasters)
+            if is_shrunk:
+                enlarging = Enlarging(
+                    ops, full if is_all else full.with_rasters([full.rasters[i] for i in images]), own, steps
+                )
+            if isinstance(method, methods.Objects):
+                taken = take(Found(ops, own, method, min_size, enlarging))
+            else:
+                taken = take(Built(ops, own, builder, method, self.cut, min_size, enlarging))
+            if is_all:
+                return taken
+            results |= zip(images, taken, strict=True)
+        return [results[index] for index in range(len(results))]

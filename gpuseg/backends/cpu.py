@@ -173,6 +173,9 @@ class CpuRuntime(Runtime):
     def expose(self, arrays: Sequence[Any]) -> tuple[list[tuple[int, tuple[int, ...]]], Any]:
         return [(array.__array_interface__["data"][0], array.strides) for array in arrays], arrays
 
+    def array(self, shape: tuple[int, ...], dtype: np.dtype) -> Any:
+        return np.empty(shape, dtype)
+
     def fill(self, labels: Any, launch: Callable[[Buffer], None]) -> None:
         launch(Buffer("int", labels.size, labels.__array_interface__["data"][0], labels))
 

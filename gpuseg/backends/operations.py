@@ -4,7 +4,7 @@ A batch holds images of one kind: the same colour space, bands, spacing and numb
 operation advances all of them, and per-image results come as arrays or lists in the batch's order.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, Self, TypeVar, cast
 
@@ -18,6 +18,7 @@ from gpuseg.backends.hues import Hues
 from gpuseg.backends.launching import Launching
 from gpuseg.backends.measures import Measures
 from gpuseg.backends.seams import Advance, Core, Pieces, Stopped
+from gpuseg.backends.shrinking import Steps
 from gpuseg.image.raster import Raster
 from gpuseg.image.runs import Runs
 from gpuseg.image.scaling import Scaling, Survey
@@ -196,8 +197,17 @@ class OperationsOn(Protocol[B, P, F, Cues, Values]):
     def leaf_traits(self, leaves: P, /) -> np.ndarray:
         """The `LeafTrait` bits of all the batch's leaves."""
 
-    def without_leaves(self, forest: F, unwanted: np.ndarray, /) -> F:
-        """Each of the flagged leaves takes its earliest merge, until it has joined one that is not flagged."""
+    def without_light(self, forest: F, weights: np.ndarray, least: int, /) -> F:
+        """As `without_small`, with a weight for each of the batch's leaves in place of its area."""
+
+    def shrunk(self, batch: B, layer: str, steps: Steps, takes_most: bool, /) -> list[Any]:
+        """One array of each raster, such as its "pixels", with each cell's mean or its greatest value."""
+
+    def enlarged(self, forest: F, batch: B, steps: Steps, gains: np.ndarray, /) -> tuple[F, Callable[[], np.ndarray]]:
+        """A shrunk batch's hierarchies on the full one, and a function that gives each leaf's new number.
+
+        `gains` says how much each image's bands count.
+        """
 
     def perceptual_graph(self, cues: Cues, leaves: P, weights: CostWeights, /) -> PerceptualGraph: ...
 

@@ -60,6 +60,15 @@ _MIN_SIZE = typer.Option(
     rich_help_panel=LEVEL_PANEL,
 )
 MinSize = Annotated[Any, _MIN_SIZE]
+Shrink = Annotated[
+    int | None,
+    typer.Option(
+        min=1,
+        metavar="K",
+        help="Work at 1/K of the size: far faster, and the labels keep the full size.",
+        rich_help_panel=LEVEL_PANEL,
+    ),
+]
 OutputFolder = Annotated[str, typer.Option("--output", "-o", metavar="FOLDER", help="Where the results go.")]
 SaveHierarchy = Annotated[bool, _switch("--save-hierarchy", "Each hierarchy, for gpuseg cut.")]
 
@@ -68,6 +77,7 @@ _NAMES += [
     "method",
     "overwrite",
     "min_size",
+    "shrink",
     "tile_size",
     "stack",
     "polygons",

@@ -38,6 +38,7 @@ def draw(
     ] = None,
     method: common.Method = None,
     min_size: common.MinSize = None,
+    shrink: common.Shrink = None,
     plane: Plane = None,
     backend: common.Backend = None,
     *,
@@ -61,7 +62,7 @@ def draw(
         raise ValueError(f"this picture shows all levels; leave out {common.flag_of(*level)}")
     if sheet and kind not in _OF_A_CUT:
         raise ValueError("--sheet goes with --kind boundaries, mean or random")
-    if hierarchy and (method or min_size or hints):
+    if hierarchy and (method or min_size or shrink or hints):
         raise ValueError("a saved hierarchy is already built; leave out --method and --min-size")
     layers = [Path(reading[name]) for name in LAYERS if name in reading]
     check_output(output, _SUFFIXES.get(kind, _PICTURE_SUFFIXES), image, hierarchy, *layers)
@@ -72,7 +73,7 @@ def draw(
         if tree.leaves.shape != describe(raster).shape[:-1]:
             raise ValueError(f"{hierarchy} is of an image of another size; give the one that was made from {image}")
     else:
-        tree = segmenting.hierarchy(raster, method=method, min_size=min_size, backend=backend, **hints)
+        tree = segmenting.hierarchy(raster, method=method, min_size=min_size, shrink=shrink, backend=backend, **hints)
 
     file, suffix = io.BytesIO(), output.suffix.lower()
     if kind == "goodness":

@@ -48,6 +48,7 @@ def evaluate(
     ] = None,
     method: common.Method = None,
     min_size: common.MinSize = None,
+    shrink: common.Shrink = None,
     n_thresholds: Annotated[int, typer.Option(min=2, max=9999, help="How many cuts to score.")] = 99,
     boundaries: Annotated[
         bool, typer.Option("--boundaries", help="Score boundaries too: a few seconds a photo.")
@@ -66,7 +67,7 @@ def evaluate(
     from gpuseg.metrics.plot import new_axes
 
     results = labels or ucm2
-    if (labels and ucm2) or (results and (method or min_size or hints)):
+    if (labels and ucm2) or (results and (method or min_size or shrink or hints)):
         raise ValueError("score one thing at a time: --labels, --ucm2, or --method with its --min-size")
     samples = metrics.find_samples(root, split, truth=truth, results=results, subset=subset)
     if plot:
@@ -82,7 +83,7 @@ def evaluate(
         else:
             shared |= reading | hints
             report = metrics.evaluate(
-                samples, method, n_thresholds=n_thresholds, min_size=min_size, backend=backend, **shared
+                samples, method, n_thresholds=n_thresholds, min_size=min_size, shrink=shrink, backend=backend, **shared
             )
 
     name = common.one_line(str(results or method or ("objects" if hints else "perceptual")))

@@ -35,6 +35,7 @@ def segment(
     ] = None,
     method: common.Method = None,
     min_size: common.MinSize = None,
+    shrink: common.Shrink = None,
     backend: common.Backend = None,
     save_hierarchy: common.SaveHierarchy = False,
     stack: Annotated[
@@ -83,6 +84,7 @@ def segment(
             files_from=files_from,
             method=method,
             min_size=min_size,
+            shrink=shrink,
             backend=backend,
             save_hierarchy=save_hierarchy,
             stack=stack,

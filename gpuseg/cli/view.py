@@ -25,6 +25,7 @@ def view(
     output: Annotated[Path, typer.Option("--output", "-o", help="The page to write, such as cat.html.")],
     method: common.Method = None,
     min_size: common.MinSize = None,
+    shrink: common.Shrink = None,
     plane: Plane = None,
     backend: common.Backend = None,
     *,

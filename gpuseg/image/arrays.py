@@ -178,6 +178,11 @@ def nonzero(array: Any) -> Any:
         return array != 0
 
 
+def is_all_true(mask: Any) -> bool:
+    with on_device_of(mask):
+        return bool(mask.all())
+
+
 def take(array: Any, indices: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """On the host, the entries of one of our arrays at these flat indices into its first axes, which have `shape`."""
     if isinstance(array, np.ndarray) and array.flags.c_contiguous:  # this way is several times as fast

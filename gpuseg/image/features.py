@@ -10,7 +10,7 @@ from gpuseg.image import arrays
 from gpuseg.image.axes import channels_last
 from gpuseg.system import memory
 
-MOST_CHANNELS = 1024
+MOST_CHANNELS = 4096
 
 
 def _stretch(cells: Sequence[int], pixels: Sequence[int]) -> float:

@@ -123,7 +123,7 @@ def masked_where_unlabelled(raster: Raster) -> Raster:
 def inverse_spacing_of(raster: Raster) -> tuple[float, ...]:
     """The finest axis's spacing over that of z, y and x. Past 1024 to 1, more makes no difference."""
     spacing = placement.without_unknown(raster.spacing or ())
-    return (1.0, *(max(min(spacing) / step, 2**-10) for step in spacing))[-3:]
+    return (1.0, 1.0, 1.0, *(max(min(spacing) / step, 2**-10) for step in spacing))[-3:]
 
 
 def kind_of(raster: Raster) -> tuple[Any, ...]:

@@ -222,7 +222,9 @@ class PlainPhoto:
     @classmethod
     def of(cls, file: Contents) -> "PlainPhoto | None":
         """Only JPEGs are tried, which nearly all data sets hold. The caller knows that it has no sidecars."""
-        if (isinstance(file, str) and not file.lower().endswith((".jpg", ".jpeg"))) or bytes_in(file, 3) != b"\xff\xd8\xff":
+        if (isinstance(file, str) and not file.lower().endswith((".jpg", ".jpeg"))) or bytes_in(
+            file, 3
+        ) != b"\xff\xd8\xff":
             return None
         with decoding(name := name_of(file)):
             stored = open_jpeg(file)

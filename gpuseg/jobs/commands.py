@@ -98,7 +98,8 @@ def segment_files(
     backend, **options
         As in `gpuseg.segment` and `gpuseg.io.read`, for every file. `mask`, `markers`, `edges` and the other
         arrays are paths here: of one file for all the images, or of a folder whose files are matched by name.
-        In shards they may name a sibling member's ending, such as "mask.png", or a column.
+        In shards they may name a sibling member's ending, such as "mask.png", or a column. `features` may also be a
+        function from a list of images to their maps. The job then stays in this process, unless `workers` is given.
 
     Returns
     -------
@@ -122,6 +123,7 @@ def segment_files(
     segmentation = Segmentation.taken_from(options)
     share, within = Share.of(part), Part(**{name: options.pop(name, None) for name in options_of(Part)})
     reading = given(options) | those_set(vars(within))
+    network = reading.pop("features") if callable(reading.get("features")) else None
     layers = {name: reading.pop(name) for name in LAYERS if name in reading}
     stacking = None if stack is None else Stacking(stack)
     with closing(Inputs(IMAGE_SUFFIXES, layers, stacking, share, root)) as found:
@@ -134,10 +136,11 @@ def segment_files(
             Extras(format, preview, table, save_hierarchy, polygons, simplify, coco),
             backend,
             tile_size,
+            network,
         )
         # The machine that drives a cluster needs neither a GPU nor a compiler.
         (recipe if client is None else dataclasses.replace(recipe, backend="numpy")).check()
-        folder, crew = _folder(output, format), Crew(workers, device, share)
+        folder, crew = _folder(output, format), Crew(workers, device, share, is_light=network is None)
         if client is None:
             crew.budget(backend)  # refuses a GPU that is not there
         elif workers or device is not None:

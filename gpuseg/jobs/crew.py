@@ -24,6 +24,9 @@ class Crew:
     devices: Sequence[int] | int | None = None
     share: Share = dataclasses.field(default_factory=Share)
 
+    #: False if each process would need its own copy of the caller's network.
+    is_light: bool = True
+
     def __post_init__(self) -> None:
         if self.workers is not None:
             whole_number("workers", self.workers, 1)
@@ -50,7 +53,7 @@ class Crew:
         if gpus:
             free = startup.resolve(backend).own_budget(budget).nbytes
             count = min(count, len(gpus) * max(free // _GPU_BYTES_A_WORKER, 1))
-        if count < 2 or (images < IMAGES_FOR_PROCESSES and self.workers is None):
+        if count < 2 or (self.workers is None and (images < IMAGES_FOR_PROCESSES or not self.is_light)):
             return []
         own = dataclasses.replace(budget.shared_among(count), device=None)
         # NumPy's libraries would each start a thread for every core.

@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,12 @@ import numpy as np
 
 from gpuseg import startup
 from gpuseg.api import intake
+from gpuseg.api.computed import features_of
 from gpuseg.api.tasks import Segmentation
 from gpuseg.batching import execution
 from gpuseg.image import limits
 from gpuseg.image.placement import Place
-from gpuseg.image.raster import Raster
+from gpuseg.image.raster import Raster, changed
 from gpuseg.image.runs import Runs
 from gpuseg.image.sizes import spacing_of
 from gpuseg.io.contents import size_of
@@ -43,12 +45,14 @@ def opened_image(image: Input, reading: dict[str, Any], lacks_sidecars: bool = F
 
 
 @functools.lru_cache(maxsize=1024)
-def _working_bytes(method: Any, backend: str, shape: tuple[int, ...], bands: int, dtype: np.dtype, place: Place) -> int:
+def _working_bytes(
+    segmentation: Segmentation, backend: str, shape: tuple[int, ...], bands: int, dtype: np.dtype, place: Place
+) -> int:
     zeros = np.broadcast_to(np.zeros((), dtype), (*shape, bands))
     blank = Raster(
         zeros, spacing=place.spacing, georeference=place.georeference, unit=getattr(place.spacing, "unit", None)
     )
-    return int(method.bytes_needed(blank) * startup.resolve(backend).memory_factor)
+    return int(segmentation.bytes_needed(blank) * startup.resolve(backend).memory_factor)
 
 
 @dataclass(frozen=True)
@@ -59,11 +63,15 @@ class Segmenting:
     extras: Extras
     backend: str | None = None
     tile_size: int | None = None  # no part of the settings, since memory may choose it too
+    network: Callable[[list[Any]], Any] | None = None  #: gives a batch's features
 
     @property
     def settings(self) -> str:
         method, cut, min_size = self.segmentation.method, self.segmentation.cut, self.segmentation.min_size
         given = {"method": method, "min_size": min_size or None, **vars(cut), "simplify": self.extras.simplify}
+        given |= {"shrink": self.segmentation.shrink if self.segmentation.shrink > 1 else None}
+        if self.network is not None:
+            given["features"] = getattr(self.network, "__qualname__", type(self.network).__qualname__)
         return f"gpuseg {VERSION} {spelled(those_set(given) | self.reading | self.other_files)}"
 
     @property
@@ -90,6 +98,8 @@ class Segmenting:
 
         tiling.check(self.segmentation, tile_size, self.extras.save_hierarchy)
         self.extras.check_tiled()
+        if self.network:
+            raise ValueError("features= needs the whole image and does not work in tiles; leave it out, or crop")
 
     def engine(self, budget: Budget) -> Engine:
         backend = startup.resolve(self.backend)
@@ -103,8 +113,7 @@ class Segmenting:
         source = source or opened_image(image, self.reading, lacks_sidecars=not image.companions)
         shape, pixels = source.shape, math.prod(source.shape)
         bands, place = len(self.reading.get("bands", ())) or source.bands, Place.of(source)
-        method: Any = self.segmentation.method
-        working = _working_bytes(method, engine.name, shape, bands, source.dtype, place)
+        working = _working_bytes(self.segmentation, engine.name, shape, bands, source.dtype, place)
         read = source.nbytes + sum(max(_BYTES_OF_A_LAYER * pixels, size_of(f)) for f in image.layers.values())
         on_host = source.nbytes if engine.is_gpu else working
         needed = max(_DECODING_COPIES * source.nbytes, read + max(on_host, _BYTES_TO_WRITE * pixels))
@@ -123,6 +132,9 @@ class Segmenting:
 
     def compute(self, loaded: list[Any], budget: Budget) -> list[Product | Exception]:
         rasters = [raster for *_, raster in loaded]
+        if self.network:
+            pairs = zip(rasters, features_of(self.network, rasters), strict=True)
+            rasters = [changed(each if isinstance(each, Raster) else Raster(each), features=own) for each, own in pairs]
         results = intake.run_batch(self._task, rasters, self.backend, budget)
         return [
             result if isinstance(result, Exception) else self._product(image, frame, raster, result)

@@ -5,11 +5,12 @@ import functools
 import math
 import os
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from gpuseg import startup
+from gpuseg.api.shrinking import steps_for
 from gpuseg.api.tasks import Segmentation
 from gpuseg.image.options import whole_number
 from gpuseg.image.raster import LAYERS, SETTINGS, Raster
@@ -17,7 +18,7 @@ from gpuseg.image.validation import known_subject, pixel_size_of
 from gpuseg.io.source import Source
 from gpuseg.methods import Method, Objects, Perceptual
 from gpuseg.methods.perceptual.plan import Plan, plan_for
-from gpuseg.tiling import drawings, objects, second_pass, sizes, windows
+from gpuseg.tiling import drawings, objects, second_pass, shrinking, sizes, windows
 from gpuseg.tiling.frontier import Frontier
 from gpuseg.tiling.grid import Grid
 from gpuseg.tiling.hierarchy import TiledHierarchy, check_cut
@@ -27,6 +28,7 @@ from gpuseg.tiling.records import Record
 from gpuseg.tiling.scratch import KINDS, Scratch
 from gpuseg.tiling.survey import TiledStatistics
 from gpuseg.tiling.workers import Processor, Workers
+from gpuseg.tree.cuts import Cut
 from gpuseg.version import VERSION
 
 #: A pixel adds less than 2^22 to any sum, and there are up to 3 pairs of pixels for each, so all stay below 2^63.
@@ -40,7 +42,7 @@ TILE_EXTRA = 20  # bytes for each of its pixels, beyond what a whole image takes
 class Segmented(NamedTuple):
     labels: TiledLabels
     subject: str
-    #: None for objects.
+    #: None for objects, and with `shrink`.
     tree: TiledHierarchy | None
 
 
@@ -51,8 +53,8 @@ def check(segmentation: Segmentation, tile_size: int | None = None, saves_hierar
             f"only the default method and objects work in tiles, and {segmentation.method.name} needs the whole image; "
             "use the default, or a crop or a lower pyramid level"
         )
-    if saves_hierarchy and isinstance(segmentation.method, Objects):
-        raise ValueError("objects in tiles share no hierarchy that could be saved; leave that out")
+    if saves_hierarchy and (isinstance(segmentation.method, Objects) or segmentation.shrink > 1):
+        raise ValueError("in tiles, objects and shrunk images have no hierarchy that could be saved; leave that out")
     check_cut(segmentation.cut)
     if tile_size is not None:
         whole_number("tile_size", tile_size, SMALLEST_TILE)
@@ -79,19 +81,31 @@ def segmented(
     # On a map a pixel's size is that at the image's centre.
     whole = dataclasses.replace(pixel, pixels=np.broadcast_to(pixel.pixels, (*source.shape, pixel.shape[-1])))
     cut, min_size = segmentation.cut.in_pixels(pixel_size_of(whole)), segmentation.least_pixels(whole)
+    work, processor = work.on(backend)
+    steps, reduced = steps_for(pixel, segmentation.shrink), None
+    if segmentation.shrink > 1:
+        cell, reduced = math.prod(steps), shrinking.Shrunk(source, steps, processor)
+        source, min_size, tile_size = (
+            cast(Source, reduced),
+            -(-min_size // cell),
+            tile_size and max(tile_size // max(steps), SMALLEST_TILE),
+        )
+        cut = Cut(region_size=cut.region_size / cell) if isinstance(cut.region_size, float) else cut
+        pixel = windows.first_pixel(source)
     if isinstance(method, Objects):
-        hints, pixel = method.hints([whole], min_size), method.prepared(pixel)
+        diameter = method.diameter_in(whole)
+        method = dataclasses.replace(method, diameter=diameter and diameter / max(steps))
+        hints, pixel = method.hints([pixel], min_size), method.prepared(pixel)
     pixel = dataclasses.replace(pixel, subject=known_subject(pixel, source.shape))
     identity: dict[str, Any] = {
         "version": VERSION,
         "image": _description(source, pixel),
-        "method": repr((method, min_size)),
+        "method": repr((method, min_size, steps)),
     }
     earlier = kept.identity()
     steady_size = tile_size or _largest_tile(source.shape, pixel, method, TILE_BYTES)
     if tile_size is None and earlier.items() >= identity.items():
         tile_size = earlier["tile_size"]
-    work, processor = work.on(backend)
     grid, nbytes = _grid_for(source.shape, pixel, method, tile_size, processor, work)
     statistics = TiledStatistics(source, grid, pixel, work, nbytes, processor)
     plan = plan_for(pixel, statistics, getattr(method, "tuning", None))
@@ -101,13 +115,18 @@ def segmented(
     if isinstance(method, Objects):
         if earlier != identity:
             kept.start(identity)
-        return Segmented(objects.found(source, grid, kept, method, plan, hints, processor, work, nbytes), "", None)
-    when_crowded: Any = "exact" if exact else "thin" if grid.size == steady_size else "refuse"
-    merging = Merging(grid, kept, pixel, plan, min_size, processor, when_crowded)
-    if earlier != identity or _has_changed(merging, source, work):
-        kept.start(identity)
-    tree = _built(merging, source, work, nbytes)
-    return Segmented(tree.cut(cut, work), tree.subject, tree)
+        found = Segmented(objects.found(source, grid, kept, method, plan, hints, processor, work, nbytes), "", None)
+    else:
+        when_crowded: Any = "exact" if exact else "thin" if grid.size == steady_size else "refuse"
+        merging = Merging(grid, kept, pixel, plan, min_size, processor, when_crowded)
+        if earlier != identity or _has_changed(merging, source, work):
+            kept.start(identity)
+        tree = _built(merging, source, work, nbytes)
+        found = Segmented(tree.cut(cut, work), tree.subject, tree)
+    if reduced:
+        labels = shrinking.enlarged(found.labels, reduced, plan.scaling, kept.folder.parent / "enlarged", work)
+        return Segmented(labels, found.subject, None)
+    return found
 
 
 def _built(merging: Merging, source: Source, work: Workers, nbytes: int) -> TiledHierarchy:

@@ -7,8 +7,10 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from gpuseg.image import arrays
+from gpuseg.image.options import whole_number
 from gpuseg.system.atomic import write_atomically
-from gpuseg.tree import exports, file
+from gpuseg.system.untraced import untraced
+from gpuseg.tree import exports, file, proposals
 from gpuseg.tree.cuts import Cut, Hierarchies, counts_with_specks, merges_for_count
 from gpuseg.tree.markers import grow
 from gpuseg.tree.nodes import chain_ends, checked_nodes, parents_of
@@ -77,6 +79,7 @@ class Hierarchy:
         leaf_areas = np.bincount(arrays.to_numpy(self.leaves).ravel(), minlength=1)
         return np.bincount(self.regions_after(len(self.merges)), leaf_areas)[1:].astype(np.int64)
 
+    @untraced
     def cut(
         self,
         n_segments: int | None = None,
@@ -111,16 +114,42 @@ class Hierarchy:
 
     def table_for(self, cut: Cut) -> np.ndarray:
         """`leaf_regions` for a `Cut`."""
-        return self.regions_after(self.merges_for(cut)) if cut or self.objects is None else self._table_of(self.objects)
+        return (
+            self.regions_after(self.merges_for(cut)) if cut or self.objects is None else self.leaf_labels(self.objects)
+        )
 
+    @untraced
     def paint(self, nodes: Any) -> Any:
         """A label image in which `nodes[i]` has the label i + 1, and the rest is 0. A node shows over its ancestors."""
-        return arrays.look_up(self._table_of(checked_nodes(self, nodes)), self.leaves)
+        return arrays.look_up(self.leaf_labels(checked_nodes(self, nodes)), self.leaves)
 
-    def _table_of(self, nodes: np.ndarray) -> np.ndarray:
+    def leaf_labels(self, nodes: np.ndarray) -> np.ndarray:
+        """The lookup table from leaf label to label, for `paint`."""
         above, labels = parents_of(self), np.zeros(self.n_leaves + len(self.merges), np.int32)
         above[nodes], labels[nodes] = nodes, np.arange(1, len(nodes) + 1)
         return np.append(np.int32(0), labels[chain_ends(above)[: self.n_leaves]])
+
+    @untraced
+    def mask(self, node: int) -> Any:
+        """True on the pixels of one node, in the same kind of array as `leaves`."""
+        return arrays.look_up(self.leaf_labels(checked_nodes(self, [node])) > 0, self.leaves)
+
+    def top_nodes(self, count: int) -> np.ndarray:
+        """The first `count` nodes from the top: the root, and then the two sides of each merge, from the last back."""
+        return proposals.top_nodes(self, whole_number("count", count, 0))
+
+    @untraced
+    def boxes(self, count: int) -> Any:
+        """The bounding boxes of `top_nodes(count)`, as region proposals.
+
+        Returns
+        -------
+        (count, 4) int32 array, or (count, 6) for a volume
+            The starts and then the ends, as in a table's `bbox`: (top, left, bottom, right). It is of the same kind
+            as `leaves`, and shorter if the hierarchy has fewer nodes.
+        """
+        boxes = proposals.boxes_of(self, self.top_nodes(count))
+        return boxes if arrays.is_lazy(self.leaves) else arrays.Origin.of(self.leaves).restore(boxes)
 
     def merges_for(self, cut: Cut) -> int:
         """How many of the first merges a cut applies."""

@@ -63,6 +63,14 @@ DEVICE double value_at(const u8* at, int type) {
     }
 }
 
+// Calls `run(type)`. A CPU gets a copy of it for each of the common types, whose loops then need no `switch`.
+template <class Run> DEVICE void with_known_type(int type, Run run) {
+    if (!ON_GPU && type == UINT8) run(UINT8);
+    else if (!ON_GPU && type == UINT16) run(UINT16);
+    else if (!ON_GPU && type == FLOAT32) run(FLOAT32);
+    else run(type);
+}
+
 // The value on a scale where white is 65535. A float that is k / 255 or k / 65535 but for its own rounding
 // becomes that exactly, so one picture has the same values in every dtype.
 DEVICE double canonical(const u8* at, int type) {
@@ -99,22 +107,27 @@ void survey_extremes(Batch batch, const Source* sources, Extremes* extremes) {
         for (int band = 0; band < batch.bands; ++band) {
             double least = 1.7e308, most = -1.7e308, paired_least = least, paired_most = most;
             int not_finite = 0, not_eight_bit = 0;
-            FOR_ROWS(row, tile.height) {
-                const u8* valid = batch.valid + row_start(tile, row);
-                const u8* in = locate(source, tile.z, tile.y + row, tile.x, band);
-                FOR_COLUMNS(column, tile.width) {
-                    if (!valid[column]) continue;
-                    const double value = canonical(in + column * source.stride_x, source.type);
-                    least = lesser(least, value);
-                    most = greater(most, value);
-                    not_finite |= !(value - value == 0.0);
-                    not_eight_bit |= nearest_integer(value * (1.0 / 257.0)) * 257.0 != value;
-                    if (tile.x + column == 0 || !valid[column - 1]) continue;
-                    const double left = canonical(in + (column - 1) * source.stride_x, source.type);
-                    paired_least = lesser(paired_least, greater(value, left));
-                    paired_most = greater(paired_most, lesser(value, left));
+            const auto survey_rows = [&](int type) {
+                FOR_ROWS(row, tile.height) {
+                    const u8* valid = batch.valid + row_start(tile, row);
+                    const u8* in = locate(source, tile.z, tile.y + row, tile.x, band);
+                    FOR_COLUMNS(column, tile.width) {
+                        if (!valid[column]) continue;
+                        const double value = canonical(in + column * source.stride_x, type);
+                        least = lesser(least, value);
+                        most = greater(most, value);
+                        if (type != UINT8) {
+                            not_finite |= !(value - value == 0.0);
+                            not_eight_bit |= nearest_integer(value * (1.0 / 257.0)) * 257.0 != value;
+                        }
+                        if (tile.x + column == 0 || !valid[column - 1]) continue;
+                        const double left = canonical(in + (column - 1) * source.stride_x, type);
+                        paired_least = lesser(paired_least, greater(value, left));
+                        paired_most = greater(paired_most, lesser(value, left));
+                    }
                 }
-            }
+            };
+            with_known_type(source.type, survey_rows);
             least = block_min(least), paired_least = block_min(paired_least);
             most = block_max(most), paired_most = block_max(paired_most);
             Extremes* survey = extremes + tile.index * batch.bands + band;
@@ -189,10 +202,12 @@ void read_levels(Batch batch, const Source* sources, const Mapping* mappings, u1
                 const int start = row_start(tile, row);
                 const u8* in = locate(source, tile.z, tile.y + row, tile.x, band);
                 u16* out = plane_of(levels, batch, band) + start;
-                FOR_COLUMNS(column, tile.width) {
-                    const u8* at = in + column * source.stride_x;
-                    out[column] = batch.valid[start + column] ? level_of(canonical(at, source.type), mapping) : 0;
-                }
+                with_known_type(source.type, [&](int type) {
+                    FOR_COLUMNS(column, tile.width) {
+                        const u8* at = in + column * source.stride_x;
+                        out[column] = batch.valid[start + column] ? level_of(canonical(at, type), mapping) : 0;
+                    }
+                });
             }
         }
     }

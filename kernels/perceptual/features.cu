@@ -23,13 +23,14 @@ DEVICE int cell_at(int pixel, int cells, int length) { return (2ll * pixel + 1) 
 DEVICE int first_pixel_of(int cell, int cells, int length) { return (2ll * length * cell + cells - 1) / (2ll * cells); }
 
 // Reads a cell as a vector of length UNIT_STEPS, or 0. It passes through integers, whose sum has no order.
-DEVICE void read_unit_vector(Source source, const u8* cell, int channels, int* unit) {
-    SHARED double values[MOST_CHANNELS];  // each thread reads only what it wrote
-    FOR_THREADS(i, channels) values[i] = value_at(cell + i * source.stride_band, source.type);
+DEVICE void read_unit_vector(Source source, const u8* cell, int channels, short* unit) {
     i64 largest = same_bits<i64>(1e-300), squares = 0;
-    FOR_THREADS(i, channels) largest = greater(largest, same_bits<i64>(values[i]) & i64(NO_KEY >> 1));
-    const double gain = double(UNIT_STEPS) / same_bits<double>(block_max(largest));
-    FOR_THREADS(i, channels) unit[i] = int(values[i] * gain);
+    with_known_type(source.type, [&](int type) {
+        const auto value = [&](int i) { return value_at(cell + i * source.stride_band, type); };
+        FOR_THREADS(i, channels) largest = greater(largest, same_bits<i64>(value(i)) & i64(NO_KEY >> 1));
+        const double gain = double(UNIT_STEPS) / same_bits<double>(block_max(largest));
+        FOR_THREADS(i, channels) unit[i] = int(value(i) * gain);
+    });
     FOR_THREADS(i, channels) squares += unit[i] * unit[i];
     const float per_length = UNIT_STEPS / root(float(greater(block_sum(squares), 1ll)));
     FOR_THREADS(i, channels) unit[i] = int(float(unit[i]) * per_length);
@@ -39,7 +40,8 @@ DEVICE void read_unit_vector(Source source, const u8* cell, int channels, int* u
 KERNEL(32)
 void pool_features(Batch batch, Features features, const Source* sources, int patches, const int* labels,
                    const int* owners) {
-    SHARED int unit[MOST_CHANNELS], region_at[PATCH * PATCH];
+    SHARED short unit[MOST_CHANNELS];
+    SHARED int region_at[PATCH * PATCH];
     FOR_BLOCKS(patch, patches) {
         const int index = find_span(patch, batch.count, [&](int i) { return features.maps[i].first_patch; });
         const Image image = batch.images[index];

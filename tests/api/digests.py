@@ -82,6 +82,12 @@ def superpixels():
     yield from (gpuseg.segment(GREY, method="superpixels", n_segments=count) for count in (300, 600, 3000))
 
 
+def objects():
+    images = [cells(15), 255 - cells(22), data.coins()[::2, ::2], data.immunohistochemistry()[:150, :150], GREY]
+    yield from gpuseg.segment_batch([*images, *blends(cells(30), noise(GREY.shape, 1) // 8, 8)], method="objects")
+    yield from gpuseg.segment_batch(images, method=gpuseg.Objects(diameter=14, appearance="dark"))
+
+
 FEATURES = {
     "photos": lambda: trees([PHOTO, GREY, data.coffee()[::8, ::8]], subject="photo"),
     "scenes": lambda: trees(
@@ -98,6 +104,8 @@ FEATURES = {
     "hmnn": lambda: trees([PHOTO, data.coins(), *small_cases()], method="hmnn"),
     "pseg": lambda: trees([PHOTO, data.coins(), *small_cases()], method="pseg"),
     "superpixels": superpixels,
+    "objects": objects,
+    "shrink": lambda: (each for shrink in (2, 5) for each in trees([PHOTO, *small_cases()], shrink=shrink)),
 }
 
 

@@ -13,6 +13,8 @@ from gpuseg.image import scaling
 from gpuseg.io import read_labels
 from gpuseg.jobs import cut_files
 from gpuseg.methods import pseg, selection, superpixels
+from gpuseg.methods.objects import method as objects
+from gpuseg.methods.objects import search
 from gpuseg.methods.perceptual import second_pass, subjects, tuning
 from tests.api import digests
 from tests.jobs.support import counts, manifest
@@ -66,6 +68,7 @@ CHANGES = {
         *((second_pass, "FEATURE_WEIGHTS", each) for each in scaled(second_pass.FEATURE_WEIGHTS)),
         (second_pass, "FINEST_AREA", 48),
     ],
+    "objects": [(search, "FIRST_THRESHOLD", 0.6), (search, "_LEAST_SPREAD", 1), (objects, "_SIZE_PENALTY", 0)],
     "goodness": [(selection, "MOST_REGIONS", 8)],
     "hmnn": [(selection, "DEFAULT_SIGMA", 10), (selection, "ROUNDS", ((16, 1),))],
     "pseg": [(pseg, "SPECK", 0.5)],

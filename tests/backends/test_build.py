@@ -2,13 +2,12 @@
 
 import importlib
 import pkgutil
-from gpuseg.backends import constants
 import re
 import subprocess
 
 import pytest
 
-from gpuseg.backends import cpu
+from gpuseg.backends import constants, cpu
 from gpuseg.backends.runtime import source
 from gpuseg.system import compiler
 from tests import systems

@@ -65,6 +65,10 @@ class TestAgreement:
     def test_objects_equal_numpy(self, name):
         cases.assert_objects_equal_reference(name, "cuda")
 
+    @pytest.mark.parametrize("name", ["photos", "masks", "colour dtypes", "volumes"])
+    def test_shrinking_equals_numpy(self, name):
+        cases.assert_shrinking_equals_reference(name, "cuda")
+
     def test_runs_equal_the_labels(self):
         rasters, task = cases.batches()["photos"], Segmentation.taken_from({}).task(labels=True, as_runs=True)
         for raster, (result, _) in zip(rasters, intake.run(task, rasters, backend="cuda"), strict=True):

@@ -188,6 +188,9 @@ class ndarray:
     def max(self):
         return _compute(np.max, (), self.dtype, self)
 
+    def all(self):
+        return _compute(np.all, (), np.dtype(bool), self).get()
+
     def __gt__(self, other):
         return _compute(operator.gt, self.shape, bool, self, other)
 

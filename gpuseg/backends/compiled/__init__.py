@@ -1,6 +1,6 @@
 """The operations as launches of the kernels. `cuda` and `cpu` share all of this code."""
 
-from gpuseg.backends.compiled.basins import add_edges, basins, crisp_pixels, leaf_traits, without_leaves
+from gpuseg.backends.compiled.basins import add_edges, basins, crisp_pixels, leaf_traits, without_light
 from gpuseg.backends.compiled.batch import Batch, colours
 from gpuseg.backends.compiled.cues import Cues, pixel_cues
 from gpuseg.backends.compiled.features import FeatureGraph as feature_graph
@@ -18,5 +18,6 @@ from gpuseg.backends.compiled.rounds import PerceptualGraph as perceptual_graph
 from gpuseg.backends.compiled.sampling import CutSampler as cut_sampler
 from gpuseg.backends.compiled.seams import begin_rounds, region_sums, resume_rounds
 from gpuseg.backends.compiled.shades import add_necks, raise_walls, shades
+from gpuseg.backends.compiled.shrinking import enlarged, shrunk
 from gpuseg.backends.compiled.superpixels import cells, merge_evenly
 from gpuseg.backends.compiled.tables import measure_regions

@@ -41,5 +41,5 @@ def leaf_traits(leaves: Partition) -> np.ndarray:
     return runtime.download(traits)
 
 
-def without_leaves(forest: Forest, unwanted: np.ndarray) -> Forest:
-    return forest.without_light(forest.runtime.upload("int", ~unwanted), 1)
+def without_light(forest: Forest, weights: np.ndarray, least: int) -> Forest:
+    return forest.without_light(forest.runtime.upload("int", weights), least)

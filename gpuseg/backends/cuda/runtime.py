@@ -94,6 +94,9 @@ class CudaRuntime(Runtime):
             self._bytes(staged).set(staging)
         return places, owners
 
+    def array(self, shape: tuple[int, ...], dtype: np.dtype) -> Any:
+        return self._cupy.empty(shape, dtype)
+
     def fill(self, labels: Any, launch: Callable[[Buffer], None]) -> None:
         on_device = self._cupy.empty(labels.size, np.int32) if isinstance(labels, np.ndarray) else labels
         launch(Buffer("int", labels.size, on_device.data.ptr, on_device))

@@ -1,6 +1,6 @@
 """The operations in NumPy and SciPy, one image at a time. They give the kernels' results bit for bit."""
 
-from gpuseg.backends.reference.basins import add_edges, basins, crisp_pixels, leaf_traits, without_leaves
+from gpuseg.backends.reference.basins import add_edges, basins, crisp_pixels, leaf_traits, without_light
 from gpuseg.backends.reference.batch import Batch, colours
 from gpuseg.backends.reference.choice import Nodes as measured_nodes
 from gpuseg.backends.reference.choice import chosen_objects
@@ -18,5 +18,6 @@ from gpuseg.backends.reference.rounds import PerceptualGraph as perceptual_graph
 from gpuseg.backends.reference.sampling import CutSampler as cut_sampler
 from gpuseg.backends.reference.seams import begin_rounds, region_sums, resume_rounds
 from gpuseg.backends.reference.shades import add_necks, raise_walls, shades
+from gpuseg.backends.reference.shrinking import enlarged, shrunk
 from gpuseg.backends.reference.superpixels import cells, merge_evenly
 from gpuseg.backends.reference.tables import measure_regions

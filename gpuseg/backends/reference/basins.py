@@ -72,5 +72,5 @@ def leaf_traits(leaves: Partition) -> np.ndarray:
     return np.sum([trait * (leaves.totals(pixels) > 0) for trait, pixels in holders.items()], axis=0)
 
 
-def without_leaves(forest: Forest, unwanted: np.ndarray) -> Forest:
-    return forest.without_light(~unwanted, 1)
+def without_light(forest: Forest, weights: np.ndarray, least: int) -> Forest:
+    return forest.without_light(weights, least)

@@ -106,6 +106,10 @@ class Runtime(ABC):
     def fill(self, labels: Any, launch: Callable[[Buffer], None]) -> None:
         """Has `launch` write an int32 array in C order that the caller will keep, on the host or on the device."""
 
+    @abstractmethod
+    def array(self, shape: tuple[int, ...], dtype: np.dtype) -> Any:
+        """A new array that kernels can write where it lies."""
+
     def launch(self, name: str, blocks: int, *arguments: Any) -> None:
         kernel = source.signature(name)
         if len(arguments) != len(kernel.parameters):

@@ -8,7 +8,7 @@ from gpuseg.backends.operations import Forest, Operations
 
 def without_shreds(ops: Operations, forest: Forest) -> Forest:
     """A slanted line of one pixel falls into shreds, since it is not connected. They join the shapes beside them."""
-    return ops.without_leaves(forest, ops.leaf_traits(forest.leaves) == LeafTrait.SLANTED)
+    return ops.without_light(forest, ops.leaf_traits(forest.leaves) != LeafTrait.SLANTED, 1)
 
 
 def are_slivers(traits: np.ndarray) -> np.ndarray:
