@@ -43,6 +43,8 @@ def view(
     typed = _typed_options(context)
     segmenting = {key: value for key, value in typed.items() if key not in reading}
     tree = hierarchy(raster, **segmenting)
+    if not tree.n_leaves:
+        raise ValueError(f"{image}: every pixel is masked or has no data, so there are no regions to show")
     name = os.path.join(os.curdir, image) if str(image).startswith("-") else str(image)
     calls = {
         "Python": _python_line(name, reading, segmenting),

@@ -14,7 +14,7 @@ from gpuseg.tree.hierarchy import Hierarchy
 __all__ = ["MAX_REGIONS", "MAX_SIDE", "page"]
 
 # They are joined into one script, in this order, and share their names.
-_SCRIPTS = ("data", "view", "drawing", "tooltip", "png", "picking", "gestures", "keyboard", "controls")
+_SCRIPTS = ("data", "view", "drawing", "tooltip", "files", "picking", "saving", "gestures", "keyboard", "controls")
 
 
 def page(
@@ -51,6 +51,7 @@ def page(
     """
     calls = calls or {"Python": ("labels = tree.cut(n_segments=", ")")}
     data = {"title": title, "calls": dict(calls), **page_data(image, tree, plane)}
+    data["digest"] = hashlib.sha256(f"{data['line']}{data['sums']}".encode()).hexdigest()[:16]
     script = "\n".join(_source(f"scripts/{name}.js") for name in _SCRIPTS)
     return string.Template(_source("page.html")).substitute(
         style=_source("page.css"),

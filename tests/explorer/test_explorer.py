@@ -119,7 +119,7 @@ def test_a_pinch_keeps_the_picture_under_both_fingers(show):
         tab.touch("End")
 
 
-@pytest.mark.parametrize("size", [(360, 640), (844, 390)])
+@pytest.mark.parametrize("size", [(320, 568), (360, 640), (844, 390)])
 def test_a_phone_has_room_for_fingers_and_the_picture(show, size):
     device = PHONE | {"viewport": dict(zip(("width", "height"), size, strict=True))}
     tab = show(explorer.page(noise((2, 5, 6)), random_tree(0, (2, 5, 6)), title="long " * 50), device)
@@ -178,7 +178,7 @@ def test_moving_through_a_volumes_slices(show):
     tab.page.mouse.click(*tab.place((5, 6), 2, 3))
     tab.page.fill("#plane", "3")
     tab.settle()
-    name, mask = tab.saved()
+    name, mask = tab.saved(lambda: tab.page.click("#save-slice"))
     assert (name, tab.page.text_content("#plane-number")[:4]) == ("gpuseg.plane-3.mask.png", "3 of")
     assert mask.any() and np.array_equal(mask > 0, labels[3] == label)
 
@@ -199,6 +199,7 @@ def test_degenerate_trees(show, shape, masked):
     tab.press("Tab", "End", "m", "+", "ArrowRight")
     assert tab.count == tree.n_leaves
     assert (tab.hover(shape, 0, shape[1] // 2) is None) == bool(masked)
+    assert ("Every pixel is masked" in tab.page.inner_text("#notice")) == bool(masked)
 
 
 @pytest.mark.parametrize(
@@ -290,3 +291,54 @@ def test_a_tap_on_a_reduced_picture_saves_a_full_size_mask(show, monkeypatch):
     tab.settle()
     assert tab.page.locator("#stage").bounding_box() == stage
     assert np.array_equal(tab.saved(lambda: tab.page.tap("#save"))[1] > 0, labels == labels[12, 18])
+
+
+def test_picks_and_their_level_outlast_reload_and_back(show):
+    tree = random_tree(2, shape := (21, 31))
+    tab, labels = show(explorer.page(noise(shape), tree)), tree.cut(40)
+    tab.cut(40)
+    tab.page.mouse.click(*tab.place(shape, 5, 6))
+    for leave in tab.page.reload, lambda: (tab.page.go_back(), tab.page.go_forward()):
+        leave()
+        tab.page.wait_for_selector("body[aria-busy=false]")
+        assert tab.count == 40 and np.array_equal(tab.saved()[1] > 0, labels == labels[5, 6])
+    Path(tab.page.url.removeprefix("file://")).write_text(explorer.page(noise(shape), random_tree(3, shape)))
+    tab.page.reload()
+    tab.page.wait_for_selector("body[aria-busy=false]")
+    assert "Picked" not in tab.page.text_content("#picked")
+
+
+def test_a_typed_count_holds_for_the_next_tap_or_key(show):
+    tree = random_tree(2, shape := (21, 31))
+    tab, labels = show(explorer.page(noise(shape), tree), PHONE), tree.cut(300)
+    tab.page.fill("#count", "300")
+    tab.page.touchscreen.tap(*tab.place(shape, 5, 6))
+    assert np.array_equal(tab.saved()[1] > 0, labels == labels[5, 6])
+    tab.page.fill("#count", "3")
+    tab.press("Enter", "]", "Backspace")
+    assert tab.count == 4 and "Picked" not in tab.page.text_content("#picked")
+
+
+@pytest.mark.parametrize("shape", [(3, 9, 11), (8, 9, 4)])
+def test_a_volumes_whole_pick_is_saved_as_a_mask_that_gpuseg_takes(show, tmp_path, shape):
+    tree, volume = random_tree(1, shape), noise(shape)
+    tab, labels = show(explorer.page(volume, tree, plane=0)), tree.cut(100)
+    tab.cut(100)
+    tab.page.mouse.click(*tab.place(shape[1:], 2, 3))
+    picked = labels == labels[0, 2, 3]
+    tab.page.fill("#plane", str(picked.any(axis=(1, 2)).tolist().index(False)))
+    tab.settle()
+    tab.page.click("#save-slice")
+    assert "Nothing is picked on this slice" in tab.page.inner_text("#notice")
+    with tab.page.expect_download() as waiting:
+        tab.press("s")
+    waiting.value.save_as(mask := tmp_path / waiting.value.suggested_filename)
+    np.save(tmp_path / "volume.npy", volume)
+    assert np.array_equal(gpuseg.io.read(tmp_path / "volume.npy", mask=mask, channel_axis=-1).mask, picked)
+
+
+def test_view_says_why_it_has_nothing_to_show(tmp_path, capsys):
+    np.save(tmp_path / "void.npy", np.full((9, 9), np.nan))
+    for image, reason in (tmp_path / "void.npy", "has no data"), (tmp_path, "is a folder"):
+        assert run(shlex.join(["gpuseg", "view", str(image), "-o", str(tmp_path / "page.html")]))
+        assert reason in capsys.readouterr().err and not (tmp_path / "page.html").exists()

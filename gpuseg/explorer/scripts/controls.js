@@ -36,7 +36,7 @@ function whyNot(wanted) {
 
 function setCount(wanted) {
   const count = clamp(wanted, data.fewest, data.most);
-  notify(count === wanted ? "" : whyNot(wanted));
+  if (unmaskedArea) notify(count === wanted ? "" : whyNot(wanted));
   cut = cutAt(count);
   $("count").value = count;
   $("slider").value = stops.findIndex((stop) => stop >= count);
@@ -75,7 +75,9 @@ for (const [id, other] of [["means", "plain"], ["plain", "means"]]) {
 $("zoom-in").onclick = () => zoom(1.5);
 $("zoom-out").onclick = () => zoom(1 / 1.5);
 $("fit").onclick = fit;
-for (const type of ["keydown", "pointerdown"]) document.addEventListener(type, () => notify(""), { capture: true });
+for (const type of ["keydown", "pointerdown"]) {
+  document.addEventListener(type, () => unmaskedArea && notify(""), { capture: true });
+}
 
 document.title = $("title").textContent = data.title;
 $("about").textContent = data.about.join(" \u00b7 ");
@@ -83,7 +85,10 @@ $("slider").max = stops.length - 1;
 $("plane").max = data.planes.length - 1;
 for (const element of document.querySelectorAll(".of-volume")) element.hidden = !data.isVolume;
 Object.assign($("count"), { min: data.fewest, max: data.most });
-setCount(data.automatic);
+const { count = data.automatic, picked = [] } = remembered() ?? {};
+setCount(count);
 setPlane(data.plane);
-flip([]);
+if (picked.length) takeStep(picked);
+else flip([]);
+if (!unmaskedArea) notify("Every pixel is masked or has no data, so there are no regions to show.");
 new ResizeObserver(() => moveView(1, centre())).observe($("stage"));

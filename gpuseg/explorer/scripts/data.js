@@ -18,12 +18,17 @@ async function inflate(base64) {
   return new Response(new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"))).arrayBuffer();
 }
 
-// `lengths` and `owners` are the runs of the full-size image. `pieces` has the picture's size, which may be reduced.
+// A slice's runs of one piece, at the full size.
+async function loadRuns(index) {
+  const runs = new Uint32Array(await inflate(data.planes[index].runs));
+  return { lengths: runs.subarray(0, runs.length / 2), owners: runs.subarray(runs.length / 2) };
+}
+
+// `pieces` has the picture's size, which may be reduced.
 async function loadPlane(index) {
   const picture = Object.assign(new Image(), { src: data.planes[index].picture });
   await picture.decode();
-  const runs = new Uint32Array(await inflate(data.planes[index].runs));
-  const [lengths, owners] = [runs.subarray(0, runs.length / 2), runs.subarray(runs.length / 2)];
+  const { lengths, owners } = await loadRuns(index);
   const { width, height } = picture;
   const pieces = new Uint32Array(width * height);
   for (let y = 0, at = 0, run = 0, end = lengths[0]; y < height; y++) {
@@ -32,7 +37,7 @@ async function loadPlane(index) {
       pieces[at++] = owners[run];
     }
   }
-  return { index, picture, width, height, pieces, lengths, owners };
+  return { index, picture, width, height, pieces, owners };
 }
 
 // The piece at a point of the picture, or null beyond its edges.

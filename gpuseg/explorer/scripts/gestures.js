@@ -26,6 +26,7 @@ function grip() {
 
 $("stage").onpointerdown = (event) => {
   if (event.button) return;
+  $("stage").focus({ preventScroll: true }); // a count that was being typed takes effect before the pick
   $("stage").setPointerCapture(event.pointerId);
   pressed.set(event.pointerId, stagePoint(event));
   tap = pressed.size === 1 ? stagePoint(event) : null;

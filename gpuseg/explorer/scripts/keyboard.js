@@ -9,7 +9,7 @@ const SHORTCUTS = {
   ...Object.fromEntries(
     Object.entries({
       m: "means", p: "plain", "+": "zoom-in", "=": "zoom-in", "-": "zoom-out", 0: "fit",
-      z: "undo", y: "redo", Delete: "clear", s: "save",
+      z: "undo", y: "redo", Delete: "clear", Backspace: "clear", s: "save",
     }).map(([key, id]) => [key, () => $(id).click()]),
   ),
 };
@@ -24,7 +24,7 @@ function pointByKeyboard(dx, dy) {
 }
 
 function actionFor({ key, target, altKey, ctrlKey, metaKey, shiftKey }) {
-  if (target === $("count")) return null;
+  if (target === $("count")) return key === "Enter" ? () => $("stage").focus() : null;
   // Many keyboards type brackets with Alt or AltGr, which also reports Ctrl.
   if (metaKey || (ctrlKey && !altKey)) {
     return { z: shiftKey ? SHORTCUTS.y : SHORTCUTS.z, y: SHORTCUTS.y }[key.toLowerCase()];

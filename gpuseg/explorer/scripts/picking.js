@@ -8,13 +8,23 @@ const piecesWhere = (test) => [...isPicked.keys()].filter(test);
 function flip(pieces) {
   for (const piece of pieces) isPicked[piece] ^= 1;
   const area = areaOf((piece) => isPicked[piece]);
+  remember();
   $("picked").textContent = area ? `Picked: ${describeArea(area)}` : "Click or tap regions to pick them";
-  for (const [id, works] of Object.entries({ undo: done.length, redo: undone.length, clear: area, save: area })) {
+  const buttons = { undo: done.length, redo: undone.length, clear: area, save: area, "save-slice": area };
+  for (const [id, works] of Object.entries(buttons)) {
     $(id).ariaDisabled = String(!works); // a button that was really disabled would drop the keyboard's focus
   }
   $("plain").checked = false;
   redraw({ overlay: true });
 }
+
+// The browser keeps this with its history, so that Reload, Back and Forward lose nothing.
+function remember() {
+  history.replaceState({ digest: data.digest, count: cut.count, picked: piecesWhere((piece) => isPicked[piece]) }, "");
+}
+
+// The file may have been written anew since, with other pieces.
+const remembered = () => (history.state?.digest === data.digest ? history.state : null);
 
 function takeStep(pieces) {
   if (!pieces.length) return;
@@ -36,26 +46,6 @@ function pickAt(point) {
   takeStep(piecesWhere((piece) => cut.regionOf[piece] === cut.regionOf[spot] && isPicked[piece] === isPicked[spot]));
 }
 
-async function saveMask() {
-  if (!isPicked.includes(1)) return notify("Nothing is picked yet, so there is no mask to save.");
-  const { lengths, owners, index } = plane;
-  const shades = isPicked.map((picked) => 255 * picked);
-  let [run, left] = [0, lengths[0]];
-  const png = await greyPng(data.width, data.height, (row) => {
-    for (let x = 0; x < row.length; ) {
-      if (!left) left = lengths[++run];
-      const length = Math.min(left, row.length - x);
-      row.fill(shades[owners[run]], x, (x += length));
-      left -= length;
-    }
-  });
-  const download = `${data.title}${data.isVolume ? `.plane-${index}` : ""}.mask.png`;
-  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(png), download });
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
-}
-
 $("undo").onclick = () => replayStep(done, undone);
 $("redo").onclick = () => replayStep(undone, done);
 $("clear").onclick = () => takeStep(piecesWhere((piece) => isPicked[piece]));
-$("save").onclick = saveMask;
