@@ -49,7 +49,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/demo.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[plot$(addprefix $(comma),$(CUDA))]"
+	$(BIN)/python -m pip install --quiet --editable ".[plot$(addprefix $(comma),$(CUDA))]" ziglang
 	touch $@
 
 $(VENV)/test.installed: pyproject.toml | $(BIN)/python

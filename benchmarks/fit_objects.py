@@ -27,10 +27,10 @@ from gpuseg.methods.objects.model import BUILT_IN, Model, text_of
 DATA = Path(__file__).parents[2] / "shared" / "data"
 #: Each public set's weight, and what 0 means in its truth.
 SETS = {
-    "nuclei": (3.0, "background"),
+    "nuclei": (4.0, "background"),
     "particles": (2.5, "background"),
-    "pebbles": (1.5, "unlabelled"),
-    "volume": (0.7, "background"),
+    "pebbles": (1.7, "unlabelled"),
+    "volume": (1.0, "background"),
     "metal": (0.25, "background"),
     "fields-aerial": (0.15, "background"),
 }
@@ -38,11 +38,12 @@ SETS = {
 SYNTHETIC = {
     "glowing": (1.0, 60),
     "packed": (0.6, 30),
-    "sectioned": (1.2, 50),
+    "sectioned": (1.6, 50),
     "solid": (0.7, 40),
+    "grainy": (0.5, 30),
     "walled": (1.2, 70),
-    "haloed": (0.8, 50),
-    "in_relief": (0.7, 50),
+    "haloed": (1.1, 50),
+    "in_relief": (1.1, 50),
     "stained": (1.5, 60),
     "empty": (1.0, 90),
     "volumes": (1.3, 50),
@@ -51,7 +52,7 @@ SYNTHETIC = {
 ABSOLUTE = ("size", "brightness", "tint_a", "tint_b")
 THRESHOLD = 0.3
 DOUBT = 0.15  # how much a node that lies on unlabelled pixels counts, as no object. Most of those are sand
-SAMPLES, STEPS = 1_500_000, 100_000
+SAMPLES, STEPS = 1_500_000, 250_000
 Pair = tuple[Any, np.ndarray]
 
 
@@ -71,15 +72,21 @@ def magnified(image: np.ndarray, truth: np.ndarray, factor: float) -> Pair:
     )
 
 
-def variant_of(image: np.ndarray, truth: np.ndarray) -> Pair:
-    """Large objects at half the magnification, and a crop of small ones at twice. A volume loses half its slices."""
+def close_up(image: np.ndarray, truth: np.ndarray, side: int = 256) -> Pair:
+    """The middle of the objects at twice the magnification."""
+    middle = [np.median(places) if len(places) else 0 for places in np.nonzero(truth)]
+    window = tuple(slice(start, start + side) for start in (max(int(at) - side // 2, 0) for at in middle))
+    return magnified(image[window], truth[window], 2)
+
+
+def variants_of(image: np.ndarray, truth: np.ndarray) -> list[Pair]:
+    """The same at other magnifications. A volume loses half its slices."""
     if truth.ndim == 3:
-        return gpuseg.Raster(np.asarray(image).T[::2], channel_axis=None, spacing=(2, 1, 1)), truth.T[::2]
+        return [(gpuseg.Raster(np.asarray(image).T[::2], channel_axis=None, spacing=(2, 1, 1)), truth.T[::2])]
     areas = np.bincount(truth.ravel())[1:]
     if np.median(areas[areas > 0]) > 2000:
-        return magnified(image, truth, 0.5)
-    top, left = (max(int(np.median(places)) - 128, 0) for places in np.nonzero(truth))
-    return magnified(image[top : top + 256, left : left + 256], truth[top : top + 256, left : left + 256], 2)
+        return [magnified(image, truth, 0.5), close_up(image, truth, 400)]
+    return [close_up(image, truth)]
 
 
 def synthetic(kind: str, count: int) -> Iterator[tuple[gpuseg.Raster, np.ndarray]]:
@@ -97,12 +104,15 @@ def synthetic(kind: str, count: int) -> Iterator[tuple[gpuseg.Raster, np.ndarray
             yield gpuseg.Raster(np.dstack([image, *others]), colorspace="bands"), truth
         else:
             yield gpuseg.Raster(image), truth
+        if seed % 3 == 1 or kind == "sectioned":
+            image, truth = close_up(image, truth)
+            yield gpuseg.Raster(image), truth
 
 
 def examples_of(name: str, stack: contextlib.ExitStack) -> list[Example]:
-    """A public set's own images come first, and then as many variants."""
+    """A public set's own images come first, and then their variants."""
     pairs = list(synthetic(name, SYNTHETIC[name][1])) if name in SYNTHETIC else labelled(name)
-    pairs += [variant_of(*pair) for pair in pairs if name in SETS]
+    pairs += [variant for pair in pairs if name in SETS for variant in variants_of(*pair)]
     return [measured(stack, gpuseg.Objects(), image, truth, [known_in(truth, name)])[0] for image, truth in pairs]
 
 
@@ -151,7 +161,7 @@ def main() -> None:
         model = fitted(examples)
         BUILT_IN.write_text(text_of(model, {}), encoding="utf-8")
         for name in SETS:
-            own = examples[name][: len(examples[name]) // 2]
+            own = examples[name][: len(labelled(name))]
             others = {other: each for other, each in examples.items() if other != name}
             print(f"{name}: F1 {score(model, own):.3f}", end="", flush=True)
             print(f", and {score(fitted(others), own):.3f} without it" if held_out else "")

@@ -108,6 +108,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     others = [baseline.name for baseline in BASELINES.values()]
     parser.add_argument("--baselines", nargs="*", default=others, choices=others, help="which of the others")
     parser.add_argument("--n-thresholds", type=int, default=99, help="for perceptual and pseg")
+    parser.add_argument("--shrink", type=int, help="for our methods")
     parser.add_argument("--regions-only", action="store_true", help="leave out our methods' boundary scores")
     parser.add_argument("--plot", type=Path, help="write our methods' precision-recall plot here")
     args = parser.parse_args(arguments)
@@ -116,6 +117,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     samples, rows = baselines.samples_of(args), []
     with progress() as track:
         shared: dict[str, Any] = {"n_thresholds": args.n_thresholds, "boundaries": not args.regions_only}
+        shared["shrink"] = args.shrink
         reports = {method: metrics.evaluate(samples, method, track=track, **shared) for method in args.methods}
         for method, report in reports.items():
             scores = report.to_dict()

@@ -1,6 +1,6 @@
 """How the cpu backend's time and memory change with the image's size, the cores and the kind of image.
 
-python -m benchmarks.scaling [--photos FOLDER] [small] [sizes] [cores] [awkward]
+python -m benchmarks.scaling [--photos FOLDER] [small] [sizes] [shrinking] [cores] [awkward]
 """
 
 import argparse
@@ -52,6 +52,13 @@ def sizes(photos: list[np.ndarray]) -> None:
         for name, group in images.items()
     ]
     timing.print_table(["megapixels", "ns a pixel", "against a photo", "peak bytes a pixel"], rows)
+
+
+def shrinking(photos: list[np.ndarray]) -> None:
+    large = mosaic(photos, 12e6)
+    seconds = best_seconds({shrink: partial(segment, large, shrink=shrink) for shrink in (1, 2, 4, 8)}, 3)
+    rows = [[shrink, f"{1e3 * spent:.0f}", f"{seconds[1] / spent:.1f}×"] for shrink, spent in seconds.items()]
+    timing.print_table(["shrink, at 12 megapixels", "ms", "faster"], rows)
 
 
 def seconds_on_one_core(image: np.ndarray) -> Counter[str]:
@@ -118,7 +125,7 @@ def awkward(photos: list[np.ndarray]) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (small, sizes, cores, awkward)}
+    parts = {part.__name__: part for part in (small, sizes, shrinking, cores, awkward)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default all")
     parser.add_argument("--photos", type=Path, help="a folder of JPEGs; by default scikit-image's photos")

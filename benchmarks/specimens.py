@@ -170,6 +170,15 @@ def solid(rng: Random, shape: tuple[int, ...], radius: float) -> tuple[np.ndarra
     return np.rint(image * rng.uniform(30, 200)), layout.labels
 
 
+def grainy(rng: Random, shape: tuple[int, ...], radius: float) -> tuple[np.ndarray, np.ndarray]:
+    """A few large grains in the coarse speckle of an electron microscope's carbon film, which holds no objects."""
+    layout, size = _blobs(rng, shape, max(radius, 14), _between(rng, 0.03, 0.4), 0.04), _between(rng, 0.8, 2.6)
+    speckle = _texture(rng, shape, size)
+    speckle -= rng.uniform(0, 1) * _blur(speckle, 2 * size)
+    image = _blur(layout.each(1 + 0.1 * rng.normal(size=layout.count)), size) + _between(rng, 0.1, 0.5) * speckle
+    return rng.choice([-1, -1, 1]) * _photographed(rng, image, 0.01), layout.labels
+
+
 def walled(rng: Random, shape: tuple[int, ...], radius: float) -> tuple[np.ndarray, np.ndarray]:
     """Cells with dark or bright walls that come and go, some of them full of organelles."""
     is_sheet = rng.random() < 0.8
@@ -262,7 +271,8 @@ def empty(rng: Random, shape: tuple[int, ...], radius: float) -> tuple[np.ndarra
 
 
 KINDS: dict[str, Callable[[Random, tuple[int, ...], float], tuple[np.ndarray, np.ndarray]]] = {
-    kind.__name__: kind for kind in (glowing, packed, solid, walled, sectioned, haloed, in_relief, stained, empty)
+    kind.__name__: kind
+    for kind in (glowing, packed, solid, grainy, walled, sectioned, haloed, in_relief, stained, empty)
 }
 
 

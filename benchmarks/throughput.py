@@ -28,6 +28,7 @@ from gpuseg.benchmark.photos import load_photos, of_one_shape
 # With no cut named, a method chooses its own level of detail.
 METHODS: dict[str, dict[str, Any]] = {
     "perceptual": {},
+    "perceptual, shrink=2": {"shrink": 2},
     "hmnn": {"method": "hmnn"},
     "hmnn at 20 regions": {"method": "hmnn", "n_segments": 20},
     "pseg": {"method": "pseg"},

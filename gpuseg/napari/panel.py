@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from napari.utils.notifications import show_error
 from qtpy.QtCore import Qt, QTimer
-from qtpy.QtWidgets import QFormLayout, QLabel, QPlainTextEdit, QPushButton, QWidget
+from qtpy.QtWidgets import QFormLayout, QLabel, QPlainTextEdit, QPushButton, QSizePolicy, QWidget
 
 import gpuseg
 from gpuseg.cli.common import flag_of
@@ -25,7 +25,8 @@ class Panel(QWidget):
         self.status.setTextFormat(Qt.TextFormat.PlainText)
         self.status.setWordWrap(True)
         self.command.setReadOnly(True)
-        self.command.setMaximumHeight(70)
+        self.command.setFixedHeight(70)
+        self.command.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
 
     def add_button(self, text: str, action: Callable[[], None]) -> QPushButton:
         def act() -> None:

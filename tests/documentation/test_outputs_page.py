@@ -1,11 +1,11 @@
-"""Runs docs/outputs.md, less napari's lines, and checks what it says."""
+"""Runs docs/outputs.md and docs/objects.md, and checks what they say."""
 
 import numpy as np
 import pytest
 
 from tests.documentation.test_recipes import execute, page, scratch_folder  # noqa: F401
 
-INTRODUCTION, *_, CLASSIFY, COUNT = page("outputs.md").split("\n## ")
+INTRODUCTION, *_, CLASSIFY = page("outputs.md").split("\n## ")
 
 
 def test_the_first_example():
@@ -22,6 +22,7 @@ def test_classifying_finds_glands_and_stroma_far_from_the_marks():
 
 
 def test_counting_cells():
-    made = execute(COUNT)
+    made = execute(page("objects.md").split("\n## ")[0])
     assert sorted(made.cells[made.seeds > 0]) == list(range(1, made.cells.max() + 1))
     assert np.mean((made.cells > 0) == (made.bright > 450)) > 0.97
+    assert made.table["equivalent_diameter_um"].median() == pytest.approx(18 * 0.645, rel=0.1)

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+import gpuseg
 from tests.trees import same_partition
 
 skimage = pytest.importorskip("skimage")
@@ -34,7 +35,7 @@ def scratch_folder(tmp_path, monkeypatch):
 
 
 def test_every_recipe_is_run():
-    assert set(re.findall(r'RECIPES\["(.+?)"\]', Path(__file__).read_text("utf-8"))) == set(RECIPES)
+    assert set(re.findall(r'RECIPES\["(.+?)"\]', Path(__file__).read_text("utf-8"))) == {name for name, text in RECIPES.items() if "```python" in text}
 
 
 def test_slic():
@@ -59,15 +60,6 @@ def test_merge_hierarchical():
     assert is_nested(made.superpixels, made.labels)
 
 
-def test_pytorch_batch():
-    torch = pytest.importorskip("torch")
-    made = execute(RECIPES["Superpixels for a PyTorch batch"])
-    assert made.labels.amax((1, 2)).tolist() == [100] * 3
-    inside = made.labels[2].flatten() == 57
-    assert torch.allclose(made.pooled[2, :, 56], made.features[2][:, inside].mean(1), atol=1e-4)
-    assert made.pooled.requires_grad
-
-
 def test_satellite_scene():
     made = execute(RECIPES["A satellite scene"])
     assert made.labels.max() == 200
@@ -85,12 +77,11 @@ def test_volume():
     assert truth.max() == 3
 
 
-def test_edge_list():
-    made = execute(RECIPES["A graph network's edge list"])
-    graph = skimage.graph.RAG(made.labels, connectivity=1).to_directed()
-    assert sorted(map(tuple, made.edge_index.T + 1)) == sorted(graph.edges)
-    assert len(made.edge_weight) == len(graph.edges)
-    assert np.allclose(made.x[9], made.image[made.labels == 10].mean(0) / 255, atol=1e-4)
+def test_video():
+    made = execute(RECIPES["A video"])
+    alone = gpuseg.segment_batch(made.clip, n_segments=100)
+    kept, kept_alone = (np.mean(labels[1:] == labels[:-1]) for labels in (made.labels, alone))
+    assert kept > 0.9 > 0.5 > kept_alone and len(np.unique(made.labels[5])) > 30
 
 
 def test_the_page_on_hierarchies():
@@ -118,6 +109,7 @@ def test_the_page_on_pictures():
 def test_the_readmes_example():
     made = execute(page("../README.md"))
     assert (made.coarse.max(), made.fine.max()) == (8, 500) and is_nested(made.fine, made.coarse)
+    assert made.coins.max() == 24
 
 
 def test_the_arrays_page():

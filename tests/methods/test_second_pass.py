@@ -247,7 +247,7 @@ def test_memory_does_not_grow_as_leaves_times_channels():
         (np.ones((1, 4, 7, 8)), "batch axis"),
         (np.ones((384, 16, 16)), "channels to the last axis"),
         (np.ones((3, 40, 70)), "channels to the last axis"),
-        (np.ones((4, 7, 1025)), "PCA"),
+        (np.ones((4, 7, 4097)), "PCA"),
         (np.ones((4, 7, 1)), "one-hot"),
         (np.full((4, 7, 2), [1, np.nan]), "set those cells to 0"),
         (np.full((4, 7, 2), [1, -np.inf]), "set those cells to 0"),

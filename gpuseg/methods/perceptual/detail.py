@@ -14,9 +14,10 @@ from gpuseg.backends.constants.values import LEAST_EDGE
 
 TOP = 32  # merges whose geometric mean is a photo's typical top cost
 CROWD, ABOVE_CROWD = 99, 1.8  # this many merges from the top they lie close, and this many octaves up they do not
-# Where the last merge lies less than the first of these above the crowd, in octaves, the picture is full of like
+# Where the top merges lie less than the first of these above the crowd, in octaves, the picture is full of like
 # things. Its cut then moves down, and at the second it has passed the crowd by two octaves.
-LIKE_THINGS = 3.9, 3.1
+LIKE_THINGS = 2.45, 2.0
+STANDING_OUT = 3  # so many of the last merges do not count for that, since a rim or a margin may surround the things
 NOISE_OCTAVE, SCENE_OCTAVE = 25.5, 27.5  # the cost below which that cut never moves, and about that of a scene's cut
 USUAL_MERGES = 2**14
 _ONE, _OCTAVE = 0x3F800000, 2**23
@@ -40,10 +41,13 @@ def automatic_merges(rule: "CutRule", costs: np.ndarray) -> int:
     return int(costs.searchsorted(rule.limits(*top_of(costs))[0], "right"))
 
 
-def _top_octaves(top: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """In octaves, for each image: its typical top cost, its highest, and that of the crowd. A missing cost is 0."""
+def _top_octaves(top: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, ...]:
+    """In octaves, for each image: its typical top cost, its highest, the first after those that may stand out, and
+    that of the crowd. A missing cost is 0.
+    """
     octaves = (top.view(np.int32)[:, _RANKS] - _ONE) * (counts[:, None] > _RANKS) / _OCTAVE
-    return octaves[:, :TOP].sum(axis=1) / _within(counts, 1, TOP), octaves[:, 0], octaves[:, TOP]
+    typical = octaves[:, :TOP].sum(axis=1) / _within(counts, 1, TOP)
+    return typical, octaves[:, 0], octaves[:, STANDING_OUT], octaves[:, TOP]
 
 
 def _within(values: np.ndarray, low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
@@ -75,13 +79,13 @@ class PhotoRule:
 
     def limits(self, top: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """The highest cost that each image's automatic cut applies."""
-        typical, highest, crowd = _top_octaves(top, counts)
+        typical, highest, high, crowd = _top_octaves(top, counts)
         usual, lowest = self.slope * typical + self.offset, np.minimum(typical, crowd + ABOVE_CROWD)
         limits = _within(np.maximum(highest - self.clearance, lowest), usual - self.leeway, usual)
         limits = _within(limits, typical - self.leeway, typical + self.leeway)
         # In a large photo the top merges lie closer, and the crowd is costly. Noise adds merges too, but no cost.
         enlargement = np.minimum(np.sqrt(counts / USUAL_MERGES), 1 + (crowd - SCENE_OCTAVE) / 2)
-        steepness = (highest - crowd) * np.maximum(enlargement, 1)
+        steepness = (high - crowd) * np.maximum(enlargement, 1)
         likeness = _within((LIKE_THINGS[0] - steepness) / (LIKE_THINGS[0] - LIKE_THINGS[1]), 0, 1)
         limits -= likeness * np.maximum(limits - np.maximum(crowd - 2, NOISE_OCTAVE), 0) * (counts > CROWD)
         above_noise = np.minimum(highest - self.depth, self.ceiling)
