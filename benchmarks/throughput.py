@@ -62,6 +62,10 @@ def peers() -> dict[str, Callable[[np.ndarray], Any]]:
     return found
 
 
+def all_of(run: Callable[[np.ndarray], Any], photos: list[np.ndarray]) -> list[Any]:
+    return gpuseg.segment_batch(photos, **run.keywords) if isinstance(run, partial) else list(map(run, photos))
+
+
 def one_core_rows(photos: list[np.ndarray], names: list[str], repeats: int) -> Iterator[list[str]]:
     contenders = peers() | {
         f"**{method}**, {name}": partial(gpuseg.segment, backend=name, **options)
@@ -75,9 +79,7 @@ def one_core_rows(photos: list[np.ndarray], names: list[str], repeats: int) -> I
     ]
     seconds = {name: np.mean([best[name] for best in each_photo]) for name in contenders}
     # Above, each call follows another tool's and finds the caches cold. A batch's calls follow each other.
-    in_a_row = best_seconds(
-        {name: lambda run=run: [run(photo) for photo in photos] for name, run in contenders.items()}, repeats
-    )
+    in_a_row = best_seconds({name: partial(all_of, run, photos) for name, run in contenders.items()}, repeats)
     for name, segment in contenders.items():
         ratios = (each["scikit-image felzenszwalb"] / each[name] for each in (seconds, in_a_row))
         yield [
@@ -131,7 +133,7 @@ def main() -> None:
 
     timing.use_cores(1)
     if on_host := [name for name in names if name != "cuda"]:
-        head = ["one core", "ms a photo", "against felzenszwalb", "the same, photos in a row", "peak bytes a pixel"]
+        head = ["one core", "ms a photo", "against felzenszwalb", "the same, as a batch", "peak bytes a pixel"]
         timing.print_table(head, list(one_core_rows(photos, on_host, args.repeats)))
     for name in sorted({"cpu", "cuda"}.intersection(names)):
         report_stages(photos, name)

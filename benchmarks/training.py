@@ -66,7 +66,9 @@ def _best_overlaps(boxes: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """For each true segment of 500 pixels or more, the highest IoU of a box with its own."""
     spans = zip(ndimage.find_objects(truth), np.bincount(truth.ravel())[1:], strict=True)
     true = np.array([[span[0].start, span[1].start, span[0].stop, span[1].stop] for span, area in spans if area >= 500])
-    shared = (np.minimum(true[:, None, 2:], boxes[:, 2:]) - np.maximum(true[:, None, :2], boxes[:, :2])).clip(0).prod(-1)
+    shared = (
+        (np.minimum(true[:, None, 2:], boxes[:, 2:]) - np.maximum(true[:, None, :2], boxes[:, :2])).clip(0).prod(-1)
+    )
     true_areas, areas = ((each[:, 2:] - each[:, :2]).prod(axis=1) for each in (true, boxes))
     return (shared / (true_areas[:, None] + areas - shared)).max(axis=1)
 
@@ -80,7 +82,9 @@ def proposals(photos: list[Photo]) -> None:
         found: list[np.ndarray] = []
         seconds = best_seconds({name: lambda run=tool, into=found: into.extend(run(image) for image, _ in photos)}, 1)
         for count in 100, 2000:
-            best = np.concatenate([_best_overlaps(own[:count], each[1]) for own, each in zip(found, photos, strict=True)])
+            best = np.concatenate(
+                [_best_overlaps(own[:count], each[1]) for own, each in zip(found, photos, strict=True)]
+            )
             recalls = (f"{np.mean(best >= least):.2f}" for least in (0.5, 0.7))
             rows.append([name, count, *recalls, f"{1e3 * seconds[name] / len(photos):.0f}"])
     timing.print_table(["proposals", "most boxes", "recall at IoU 0.5", "at 0.7", "ms a photo"], rows)

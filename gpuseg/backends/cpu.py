@@ -132,7 +132,7 @@ class CpuRuntime(Runtime):
 
     def _run(self, kernel: source.Signature, blocks: int, arguments: list[Any]) -> None:
         function = _function(kernel.name)
-        if self.shares(kernel, blocks):
+        if not self.is_serial and self.shares(kernel, blocks):
             _share_out(functools.partial(function, *arguments), min(SHARES * self.threads, blocks), self.threads)
         else:
             function(*arguments)
@@ -155,7 +155,10 @@ class CpuRuntime(Runtime):
             super()._fill_words(buffer, words, word)
 
     def _write(self, buffer: Buffer, array: np.ndarray) -> None:
-        self._array(buffer)[:] = array
+        if array.nbytes <= SMALL_BUFFER:
+            ctypes.memmove(buffer.address, array.tobytes(), array.nbytes)
+        else:
+            self._array(buffer)[:] = array
 
     def _read(self, buffer: Buffer) -> np.ndarray:
         return self._array(buffer).copy()

@@ -4,9 +4,10 @@ import itertools
 import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from gpuseg.backends.launching import Launching
 from gpuseg.backends.operations import Backend, Batch, Operations
 from gpuseg.batching.turns import turn
 from gpuseg.image import arrays, validation
@@ -29,6 +30,14 @@ class Task:
     bytes_needed: Callable[[Raster], int]
     prepare: Callable[[Raster], Raster] = lambda raster: raster  # applied to each described raster, in order
     method: str = "perceptual"  # whose kernels a GPU must have proved before it runs this
+    reduction: int = 1  # the pixels of an image for each one that is worked on
+
+    def launching_on(self, backend: Backend, device: int | None) -> Launching:
+        """A CPU's batch is sized for its cache, which holds more images if they are reduced."""
+        launching = backend.launching(device)
+        if self.reduction == 1 or backend.on_device:
+            return launching
+        return replace(launching, host_batch_pixels=launching.host_batch_pixels * min(self.reduction, 8))
 
 
 class Runner:
@@ -36,7 +45,7 @@ class Runner:
 
     def __init__(self, backend: Backend, task: Task, budget: Budget) -> None:
         self._backend, self._task, self._budget = backend, task, backend.own_budget(budget)
-        self._launching = backend.launching(self._budget.device)
+        self._launching = task.launching_on(backend, self._budget.device)
         self._most_images = self._launching.batch_images  # shrinks when memory runs out
 
     def result(self, raster: Raster) -> Any:

@@ -12,6 +12,7 @@ import numpy as np
 from gpuseg.image import arrays
 from gpuseg.image.levels import canonical
 from gpuseg.image.raster import Raster
+from gpuseg.image.scaling import canonical_scale
 
 SIDE = 96  # the most lines of a glimpse along each axis
 PARTS = 8  # their number is a multiple of this, so that they divide into equal parts
@@ -60,13 +61,19 @@ def sampled(gather: Gather, width: int, frame: Frame, rows: np.ndarray, columns:
     down, across = np.array([[0, -1, 1, 0, 0], [0, 0, 0, -1, 1]])[..., None]
     rows, columns = (rows + down).clip(frame[0][0], frame[0][-1]), (columns + across).clip(frame[1][0], frame[1][-1])
     pixels, valid = gather(rows[:, :, None] * width + columns[:, None, :])
-    values = canonical(np.moveaxis(pixels, -1, 0), valid)
-    with np.errstate(over="ignore", invalid="ignore"):  # a fill value may lie as far out as floats go
-        rises = (values[:, 1:] - values[:, :1]) * (valid[1:] & valid[0])
-    are_peaks = ((rises[:, ::2] > 0) & (rises[:, 1::2] > 0) | (rises[:, ::2] < 0) & (rises[:, 1::2] < 0)).any(
-        axis=(0, 1)
+    is_whole = bool(valid.all())
+    # Narrow integers stay narrow until the end, which is several times as fast.
+    planes = np.ascontiguousarray(np.moveaxis(pixels, -1, 0))
+    is_narrow = is_whole and planes.dtype.kind in "bu" and planes.itemsize <= 2
+    values, scale = (
+        (planes.astype(np.int32), canonical_scale(planes.dtype)) if is_narrow else (canonical(planes, valid), 1)
     )
-    return Glimpse(values[:, 0], np.abs(rises).max(axis=(0, 1)), are_peaks, valid[0])
+    with np.errstate(over="ignore", invalid="ignore"):  # a fill value may lie as far out as floats go
+        rises = values[:, 1:] - values[:, :1]
+        rises = rises if is_whole else rises * (valid[1:] & valid[0])
+    before, after = rises[:, ::2], rises[:, 1::2]
+    are_peaks = ((np.minimum(before, after) > 0) | (np.maximum(before, after) < 0)).any(axis=(0, 1))
+    return Glimpse(values[:, 0] * float(scale), np.abs(rises).max(axis=(0, 1)) * float(scale), are_peaks, valid[0])
 
 
 @functools.lru_cache(maxsize=64)

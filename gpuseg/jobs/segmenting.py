@@ -104,7 +104,7 @@ class Segmenting:
     def engine(self, budget: Budget) -> Engine:
         backend = startup.resolve(self.backend)
         own = backend.own_budget(budget)
-        launching = backend.launching(own.device)
+        launching = self._task.launching_on(backend, own.device)
         return Engine(backend.name, own.threads, launching.host_batch_pixels, launching.batch_images, backend.on_device)
 
     def open(self, image: Input, engine: Engine, tile_size: int | None) -> Opened:

@@ -55,15 +55,22 @@ DEVICE void shrink_cell(Batch full, Image image, Source in, Footprint zs, Footpr
     else *out = u8(nearest_integer(out_type == UINT8 && type == BOOL ? 255.0 * value : value));
 }
 
-// A CPU's way for an unmasked picture of packed bytes: it first adds up whole rows, as vectors.
-DEVICE void shrink_row_of_bytes(Tile tile, int row, Image image, Source in, int bands, Steps steps, u8* out) {
+// Calls `run(value)`. A CPU gets a copy of it for the value that is usual, whose short loops are then unrolled.
+template <int USUAL, class Run> DEVICE void with_usual(int value, Run run) {
+    if (!ON_GPU && value == USUAL) run(USUAL);
+    else run(value);
+}
+
+constexpr int MOST_PACKED_BANDS = 16;
+
+// A CPU's way for an unmasked picture of packed bytes, and for the cells from `first` to `end` of one row, whose
+// footprints must lie within its width. It adds up whole rows as vectors, and then each cell's columns.
+DEVICE void shrink_row_of_bytes(Source in, Footprint ys, int first, int end, int step, int bands, u8* out) {
     constexpr int ROOM = 4096;
-    int columns[ROOM];
-    const int step = steps.along[2], at_once = (ROOM / bands - 1) / step;
-    const Footprint ys = footprint_of(tile.y + row, steps.along[1], image.height);
-    for (int start = tile.x; start < tile.x + tile.width; start += at_once) {
-        const int end = lesser(start + at_once, tile.x + tile.width);
-        const int count = (footprint_of(end - 1, step, image.width).last + 1 - start * step) * bands;
+    int columns[ROOM], sums[ROOM];
+    const int at_once = (ROOM / bands - 1) / step;
+    for (int start = first; start < end; start += at_once) {
+        const int cells = lesser(at_once, end - start), count = (cells * step + 1 - step % 2) * bands;
         int down = 0;
         __builtin_memset(columns, 0, count * sizeof(int));
         for (int y = ys.first; y <= ys.last; ++y) {
@@ -72,18 +79,15 @@ DEVICE void shrink_row_of_bytes(Tile tile, int row, Image image, Source in, int 
             VECTORISE for (int i = 0; i < count; ++i) columns[i] += weight * bytes[i];
             down += weight;
         }
-        for (int cell = start; cell < end; ++cell) {
-            const Footprint xs = footprint_of(cell, step, image.width);
-            const int* own = columns + (cell - start) * step * bands;
-            const int last = xs.last - xs.first, first_weight = weight_in(xs, xs.first);
-            const int last_weight = last ? weight_in(xs, xs.last) : 0;
-            const double total = down * (first_weight + 2 * greater(last - 1, 0) + last_weight);
+        for (int cell = 0; cell < cells; ++cell)
             for (int band = 0; band < bands; ++band) {
-                int sum = first_weight * own[band] + last_weight * own[last * bands + band];
-                for (int x = 1; x < last; ++x) sum += 2 * own[x * bands + band];
-                out[cell * bands + band] = u8(nearest_integer(sum / total));
+                const int* own = columns + cell * step * bands + band;
+                int sum = own[0] + own[step % 2 ? 0 : step * bands];
+                for (int x = 1; x < step; ++x) sum += 2 * own[x * bands];
+                sums[cell * bands + band] = sum;
             }
-        }
+        const double total = 2 * step * down;
+        VECTORISE for (int i = 0; i < cells * bands; ++i) out[start * bands + i] = u8(int(nearest_integer(sums[i] / total)));
     }
 }
 
@@ -94,23 +98,28 @@ void shrink_images(Batch small, const Source* targets, Batch full, const Source*
     FOR_TILES(tile, small) {
         const Image image = full.images[tile.index];
         const Source in = sources[tile.index], out = targets[tile.index];
-        const bool is_packed = in.type == UINT8 && in.stride_x == small.bands && small.bands <= 16 &&
-                               (in.stride_band == 1 || small.bands == 1) && image.depth == 1;
+        const int step = steps.along[2];
+        const bool is_packed = !ON_GPU && in.type == UINT8 && in.stride_x == small.bands && image.depth == 1 &&
+                               small.bands <= MOST_PACKED_BANDS && (in.stride_band == 1 || small.bands == 1);
+        // So many of the tile's columns take the quick way.
+        const int quick = is_packed && !is_masked && !takes_most ? clamp((image.width - 1) / step - tile.x, 0, tile.width) : 0;
         FOR_ROWS(row, tile.height) {
-            if constexpr (!ON_GPU) {
-                if (is_packed && !is_masked && !takes_most) {
-                    shrink_row_of_bytes(tile, row, image, in, small.bands, steps, (u8*)locate(out, 0, tile.y + row, 0, 0));
-                    continue;
-                }
-            }
             const Footprint zs = footprint_of(tile.z, steps.along[0], image.depth);
             const Footprint ys = footprint_of(tile.y + row, steps.along[1], image.height);
+            if constexpr (!ON_GPU) {
+                u8* cells = (u8*)locate(out, 0, tile.y + row, 0, 0);
+                if (quick) with_usual<2>(step, [&](int step) {
+                    with_usual<3>(small.bands, [&](int bands) {
+                        shrink_row_of_bytes(in, ys, tile.x, tile.x + quick, step, bands, cells);
+                    });
+                });
+            }
             with_known_type(in.type, [&](int type) {
-                FOR_COLUMNS(column, tile.width) {
-                    const Footprint xs = footprint_of(tile.x + column, steps.along[2], image.width);
+                FOR_COLUMNS(column, tile.width - quick) {
+                    const int x = tile.x + quick + column;
                     for (int band = 0; band < small.bands; ++band)
-                        shrink_cell(full, image, in, zs, ys, xs, band, takes_most, type,
-                                    (u8*)locate(out, tile.z, tile.y + row, tile.x + column, band), out.type);
+                        shrink_cell(full, image, in, zs, ys, footprint_of(x, step, image.width), band, takes_most, type,
+                                    (u8*)locate(out, tile.z, tile.y + row, x, band), out.type);
                 }
             });
         }
@@ -158,8 +167,27 @@ struct Enlarging {
     int axis, is_masked;
 };
 
+// The stretch of `length` steps along an axis that starts at this pixel.
+DEVICE Stretch stretch_from(Batch batch, Image image, Source source, int axis, int step, int length, int z, int y, int x) {
+    const int reach = step / 4, across = axis == 2 ? y : x, low = greater(across - reach, 0);
+    const int high = lesser(across + reach, (axis == 2 ? image.height : image.width) - 1);
+    (axis == 2 ? y : x) = low;
+    return {locate(source, z, y, x, 0),
+            batch.valid + image.start + (z * image.height + y) * image.width + x,
+            axis == 0 ? source.stride_z : axis == 1 ? source.stride_y : source.stride_x,
+            axis == 2 ? source.stride_y : source.stride_x,
+            source.stride_band,
+            axis == 0 ? image.height * image.width : axis == 1 ? image.width : 1,
+            axis == 2 ? image.width : 1,
+            length,
+            high - low + 1,
+            source.type};
+}
+
 // Enlarges labels along one axis. The axes before it have their full size already, and those after it do not yet.
 // A block takes each line: along x a row of pixels, and otherwise the rows from one anchor to the next.
+// Every place first takes the label of the anchor before it. Few anchors differ from the next, and only there is the
+// image read, and the places beyond the split are written again.
 KERNEL(256)
 void enlarge_labels(Batch batch, const Source* sources, const double* gains, Steps steps, Enlarging plan,
                     const int* in, int* out) {
@@ -167,52 +195,47 @@ void enlarge_labels(Batch batch, const Source* sources, const double* gains, Ste
     FOR_BLOCKS(number, plan.first_lines[batch.count]) {
         const int index = find_span_in(plan.first_lines, batch.count, number), line = number - plan.first_lines[index];
         const Image image = batch.images[index];
-        const Source source = sources[index];
         const int length = axis == 0 ? image.depth : axis == 1 ? image.height : image.width, cells = cells_in(length, step);
         const int rows = cells_in(image.height, steps.along[1]), columns = cells_in(image.width, steps.along[2]);
-
-        // Fills the places from the anchor before cell `gap` up to its own. The first and the last gap are the ends.
-        const auto fill = [&](const int* from, int* to, int stride, int gap, auto place_of) {
-            const int start = gap ? anchor_of(gap - 1, step, length) : 0;
-            const int end = gap < cells ? anchor_of(gap, step, length) : length;
-            const int before = from[greater(gap - 1, 0) * stride], after = from[lesser(gap, cells - 1) * stride];
-            int last = end;
-            if (before != after) {
-                int z, y, x;
-                place_of(start, z, y, x);
-                const int reach = step / 4, across = axis == 2 ? y : x, low = greater(across - reach, 0);
-                const int high = lesser(across + reach, (axis == 2 ? image.height : image.width) - 1);
-                (axis == 2 ? y : x) = low;
-                const Stretch stretch = {locate(source, z, y, x, 0),
-                                         batch.valid + image.start + (z * image.height + y) * image.width + x,
-                                         axis == 0 ? source.stride_z : axis == 1 ? source.stride_y : source.stride_x,
-                                         axis == 2 ? source.stride_y : source.stride_x,
-                                         source.stride_band,
-                                         axis == 0 ? image.height * image.width : axis == 1 ? image.width : 1,
-                                         axis == 2 ? image.width : 1,
-                                         end - start,
-                                         high - low + 1,
-                                         source.type};
-                last = start + split_of(stretch, gains + i64(index) * batch.bands, batch.bands, plan.is_masked);
-            }
-            // The loop is too short to repay a CPU the set-up of vectors, which `opaque` prevents.
-            for (int place = start; place < end; place = opaque(place) + 1) to[place * stride] = place <= last ? before : after;
+        // Gives `label` to the places beyond the split between the anchors at `start` and `end`. The first is (z, y, x).
+        const auto split = [&](int* to, int stride, int start, int end, int label, int z, int y, int x) {
+            const Stretch stretch = stretch_from(batch, image, sources[index], axis, step, end - start, z, y, x);
+            const int kept = split_of(stretch, gains + i64(index) * batch.bands, batch.bands, plan.is_masked);
+            for (int place = start + kept + 1; place < end; place = opaque(place) + 1) to[place * stride] = label;
         };
-
-        const int* from = in + plan.in_starts[index];
-        int* to = out + plan.out_starts[index];
         if (axis == 2) {
-            const auto in_row = [&](int at, int& z, int& y, int& x) { z = line / image.height, y = line % image.height, x = at; };
-            FOR_THREADS(gap, cells + 1) fill(from + line * cells, to + line * length, 1, gap, in_row);
+            const int* from = in + plan.in_starts[index] + line * cells;
+            int* to = out + plan.out_starts[index] + line * length;
+            const int first = anchor_of(0, step, length), last = anchor_of(cells - 1, step, length);
+            const int whole = greater(cells - 2, 0);  // the stretches before these are all one step long
+            FOR_THREADS(place, first) to[place] = from[0];
+            with_usual<2>(step, [&](int step) {
+                VECTORISE FOR_THREADS(cell, whole)
+                    for (int i = 0; i < step; ++i) to[first + cell * step + i] = from[cell];
+            });
+            FOR_THREADS(i, length - first - whole * step) {
+                const int place = first + whole * step + i;
+                to[place] = from[place < last ? whole : cells - 1];
+            }
+            barrier();
+            FOR_THREADS(cell, cells - 1) {
+                if (from[cell] == from[cell + 1]) continue;
+                const int start = first + cell * step, end = lesser(start + step, last);
+                split(to, 1, start, end, from[cell + 1], line / image.height, line % image.height, start);
+            }
             continue;
         }
+        // The first and the last gap of a line of anchors are its ends.
         const int outer = line / (cells + 1), gap = line % (cells + 1), stride = axis ? columns : rows * columns;
+        const int start = gap ? anchor_of(gap - 1, step, length) : 0, end = gap < cells ? anchor_of(gap, step, length) : length;
+        const int* from = in + plan.in_starts[index] + outer * cells * stride;
+        const int *before = from + greater(gap - 1, 0) * stride, *after = from + lesser(gap, cells - 1) * stride;
+        int* to = out + plan.out_starts[index] + outer * length * stride;
+        for (int place = start; place < end; ++place) VECTORISE FOR_THREADS(i, stride) to[place * stride + i] = before[i];
         FOR_THREADS(i, stride) {
-            const auto across_rows = [&](int at, int& z, int& y, int& x) {
-                z = axis ? outer : at, y = axis ? at : anchor_of(i / columns, steps.along[1], image.height);
-                x = anchor_of(i % columns, steps.along[2], image.width);
-            };
-            fill(from + outer * cells * stride + i, to + outer * length * stride + i, stride, gap, across_rows);
+            if (before[i] == after[i]) continue;
+            const int y = axis ? start : anchor_of(i / columns, steps.along[1], image.height);
+            split(to + i, stride, start, end, after[i], axis ? outer : start, y, anchor_of(i % columns, steps.along[2], image.width));
         }
     }
 }

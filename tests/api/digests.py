@@ -35,7 +35,8 @@ def blends(one, other, steps=24):
 
 def subjects():
     images = [*blends(cells(12), GREY), *blends(cells(40), GREY), *blends(255 - cells(13), GREY[::-1])]
-    images += [np.dstack([grey // 2 + 120, grey // 2, 220 - grey // 4]) for grey in images[:24]]  # as if stained
+    stains = np.array([[200, 90, 160], [120, 90, 220]], np.uint8)[noise(GREY.shape, 7) % 2]
+    images += [stains - grey[..., None] // 3 for grey in images[:24]]
     yield from (tree.subject for tree in gpuseg.hierarchy_batch(images))
 
 

@@ -35,7 +35,9 @@ def scratch_folder(tmp_path, monkeypatch):
 
 
 def test_every_recipe_is_run():
-    assert set(re.findall(r'RECIPES\["(.+?)"\]', Path(__file__).read_text("utf-8"))) == {name for name, text in RECIPES.items() if "```python" in text}
+    assert set(re.findall(r'RECIPES\["(.+?)"\]', Path(__file__).read_text("utf-8"))) == {
+        name for name, text in RECIPES.items() if "```python" in text
+    }
 
 
 def test_slic():

@@ -215,7 +215,8 @@ class Forest:
 
 
 def forest_of(leaves: Partition, joins: Sequence[np.ndarray] | None = None) -> Forest:
-    joins = joins or [np.empty((0, 2), int)] * leaves.batch.count
+    if not joins:
+        return Forest(leaves, leaves.batch.runtime.empty("Join", 0), np.zeros(leaves.batch.count + 1, np.int64))
     pairs = np.concatenate([pairs + start for pairs, start in zip(joins, leaves.starts, strict=False)])
     table = np.zeros(len(pairs), dtype_of("Join"))
     table["a"], table["b"] = pairs.T

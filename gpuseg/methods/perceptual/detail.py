@@ -6,6 +6,8 @@ Logarithms are read off the floats' bits, so that they are the same on every pro
 """
 
 import functools
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,8 +27,8 @@ LOOKED_AT = 128  # the length of a row of `top`. It holds the crowd, and nearly 
 _RANKS = np.array([*range(TOP), CROWD])
 
 
-def _as_float(octaves: np.ndarray) -> np.ndarray:
-    return (_ONE + octaves * _OCTAVE).astype(np.int32).view(np.float32)
+def _as_float(octaves: Sequence[float]) -> np.ndarray:
+    return np.array([int(_ONE + each * _OCTAVE) for each in octaves], np.int32).view(np.float32)
 
 
 def top_of(costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -41,18 +43,19 @@ def automatic_merges(rule: "CutRule", costs: np.ndarray) -> int:
     return int(costs.searchsorted(rule.limits(*top_of(costs))[0], "right"))
 
 
-def _top_octaves(top: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, ...]:
+def _top_octaves(top: np.ndarray, counts: np.ndarray) -> Iterator[tuple[float, ...]]:
     """In octaves, for each image: its typical top cost, its highest, the first after those that may stand out, and
-    that of the crowd. A missing cost is 0.
+    that of the crowd. A missing cost is 0. Plain numbers are far quicker than arrays for one image, and cheap for many.
     """
-    octaves = (top.view(np.int32)[:, _RANKS] - _ONE) * (counts[:, None] > _RANKS) / _OCTAVE
-    typical = octaves[:, :TOP].sum(axis=1) / _within(counts, 1, TOP)
-    return typical, octaves[:, 0], octaves[:, STANDING_OUT], octaves[:, TOP]
+    for bits, count in zip(top.view(np.int32)[:, _RANKS].tolist(), counts.tolist(), strict=True):
+        own = min(count, TOP)
+        typical = (sum(bits[:own]) - own * _ONE) / _OCTAVE / max(own, 1)
+        ranked = (0, bits[0]), (STANDING_OUT, bits[STANDING_OUT]), (CROWD, bits[TOP])
+        yield typical, *((each - _ONE) / _OCTAVE if count > rank else 0.0 for rank, each in ranked)
 
 
-def _within(values: np.ndarray, low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
-    """`np.clip` takes several times as long on short arrays."""
-    return np.minimum(np.maximum(values, low), high)
+def _within(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
 
 
 @dataclass(frozen=True)
@@ -75,21 +78,24 @@ class PhotoRule:
 
     def altitudes(self, costs: np.ndarray, top: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """Of any costs of the one image that `top` and `counts` describe."""
-        return costs / _as_float(self.adaptation * _top_octaves(top, counts)[0])
+        return costs / _as_float([self.adaptation * typical for typical, *_ in _top_octaves(top, counts)])
 
     def limits(self, top: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """The highest cost that each image's automatic cut applies."""
-        typical, highest, high, crowd = _top_octaves(top, counts)
-        usual, lowest = self.slope * typical + self.offset, np.minimum(typical, crowd + ABOVE_CROWD)
-        limits = _within(np.maximum(highest - self.clearance, lowest), usual - self.leeway, usual)
-        limits = _within(limits, typical - self.leeway, typical + self.leeway)
+        images = zip(counts.tolist(), _top_octaves(top, counts), strict=True)
+        return _as_float([self._limit(count, *octaves) for count, octaves in images])
+
+    def _limit(self, count: int, typical: float, highest: float, high: float, crowd: float) -> float:
+        usual, lowest = self.slope * typical + self.offset, min(typical, crowd + ABOVE_CROWD)
+        limit = _within(max(highest - self.clearance, lowest), usual - self.leeway, usual)
+        limit = _within(limit, typical - self.leeway, typical + self.leeway)
         # In a large photo the top merges lie closer, and the crowd is costly. Noise adds merges too, but no cost.
-        enlargement = np.minimum(np.sqrt(counts / USUAL_MERGES), 1 + (crowd - SCENE_OCTAVE) / 2)
-        steepness = (high - crowd) * np.maximum(enlargement, 1)
-        likeness = _within((LIKE_THINGS[0] - steepness) / (LIKE_THINGS[0] - LIKE_THINGS[1]), 0, 1)
-        limits -= likeness * np.maximum(limits - np.maximum(crowd - 2, NOISE_OCTAVE), 0) * (counts > CROWD)
-        above_noise = np.minimum(highest - self.depth, self.ceiling)
-        return _as_float(np.maximum(limits, above_noise))
+        enlargement = min(math.sqrt(count / USUAL_MERGES), 1 + (crowd - SCENE_OCTAVE) / 2)
+        steepness = (high - crowd) * max(enlargement, 1)
+        if count > CROWD:
+            likeness = _within((LIKE_THINGS[0] - steepness) / (LIKE_THINGS[0] - LIKE_THINGS[1]), 0, 1)
+            limit -= likeness * max(limit - max(crowd - 2, NOISE_OCTAVE), 0)
+        return max(limit, min(highest - self.depth, self.ceiling))
 
 
 @dataclass(frozen=True)
