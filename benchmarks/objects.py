@@ -7,6 +7,7 @@ import itertools
 import sys
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -116,10 +117,9 @@ def fitted() -> None:
 
 def twice_magnified() -> None:
     for name, pairs, zero in list(sets())[:-1]:
-        found = score(
-            [magnified(*pair, 2) for pair in pairs], zero, lambda image: gpuseg.segment(image, method="objects")
-        )
-        print(f"{name} at twice the magnification: {found.f1.ods:.3f}", flush=True)
+        large = [magnified(*pair, 2) for pair in pairs]
+        plain, shrunk = (score(large, zero, partial(gpuseg.segment, method="objects", shrink=k)).f1.ods for k in (1, 2))
+        print(f"{name} at twice the magnification: {plain:.3f}, and {shrunk:.3f} with shrink=2", flush=True)
 
 
 def times() -> None:

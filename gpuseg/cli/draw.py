@@ -91,15 +91,17 @@ def draw(
         else:
             if "select" in level:
                 level = {"n_segments": max(count_by_goodness(raster, tree, backend=backend), 1)}
-            picture = _draw_cut(kind, raster, tree.cut(**level), plane)
+            picture = _draw_cut(kind, raster, tree.cut(**level), plane, tree.objects is not None)
         quality = {} if suffix.startswith(".tif") else {"quality": 92}
         PIL.Image.fromarray(picture).save(file, PIL.Image.registered_extensions()[suffix], **quality)
     write_output(output, file.getvalue())
 
 
-def _draw_cut(kind: Kind, image: Any, labels: Any, plane: int | None) -> Any:
+def _draw_cut(kind: Kind, image: Any, labels: Any, plane: int | None, background: bool) -> Any:
     from gpuseg import pictures
 
     if kind == "random":
         return pictures.random_colors(labels, plane=plane)
-    return (pictures.mean_colors if kind == "mean" else pictures.boundaries)(image, labels, plane=plane)
+    if kind == "mean":
+        return pictures.mean_colors(image, labels, plane=plane)
+    return pictures.boundaries(image, labels, plane=plane, background=background)

@@ -17,7 +17,7 @@ from gpuseg.methods.objects.model import Model, built_in
 
 MOST_PIXELS = 2**26  # of the labelled parts of all the images, whose trees are held together
 LEAST_GAIN = 0.01  # in F1, under which the examples have not helped
-FOLDS, SAMPLES, STEPS, RATE, PULL = 3, 40_000, 400, 0.004, 0.02
+FOLDS, SAMPLES, STEPS, RATE, PULL = 3, 40_000, 1000, 0.004, 0.05
 THRESHOLDS = (0.2, 0.3, 0.4)
 _NEAR_BEST = 0.05  # a tree is kept if its nodes come this near those of the best tree, in some example
 

@@ -61,7 +61,7 @@ def search(
                 # A dead link with no ending may have led to a folder of images.
                 elif (
                     name.endswith(suffixes)
-                    or (".zarr" in suffixes and entry.is_dir())
+                    or (".zarr" in suffixes and not is_plain and os.path.isdir(entry.path))
                     or not (ending or is_plain or os.path.exists(entry.path))
                 ):
                     yield entry.path, None if is_plain else problem_with(entry.path)

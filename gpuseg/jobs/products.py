@@ -148,4 +148,5 @@ def _encode(file: BinaryIO, suffix: str, product: Product) -> None:
 def preview_of(image: Any, labels: np.ndarray | Runs) -> np.ndarray:
     from gpuseg.pictures import boundaries
 
-    return boundaries(image, labels.labels() if isinstance(labels, Runs) else labels)
+    # The image has its mask, so any other 0 is the background of objects.
+    return boundaries(image, labels.labels() if isinstance(labels, Runs) else labels, background=True)

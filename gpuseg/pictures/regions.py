@@ -16,6 +16,7 @@ def boundaries(
     color: tuple[int, int, int] = (255, 230, 0),
     width: int | None = None,
     plane: int | None = None,
+    background: bool = False,
 ) -> np.ndarray:
     """Draw the regions' boundaries over the image.
 
@@ -31,6 +32,9 @@ def boundaries(
         The lines' width in pixels. By default it grows with the image, as far as the regions leave room.
     plane : int, optional
         The slice of a volume to show; by default the middle one.
+    background : bool
+        Whether label 0 is the background of objects, and so is shown.
+
 
     Returns
     -------
@@ -42,7 +46,7 @@ def boundaries(
     >>> picture[0, :, 0].tolist()
     [200, 255, 100, 200]
     """
-    raster, labels = unmasked(image, labels)
+    raster, labels = unmasked(image, np.add(host_labels(labels), 1, dtype=np.int64) if background else labels)
     index = plane_index(labels, plane)
     return outline(to_rgb(raster, labels)[index], labels[index], color, width)
 

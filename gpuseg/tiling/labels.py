@@ -101,6 +101,8 @@ class TiledLabels:
     work: Workers
     #: Whatever keeps the scratch folder in being.
     owner: Any = None
+    #: Whether 0 is the background of objects, as well as the mask.
+    has_background: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -155,4 +157,5 @@ class TiledLabels:
             mask[place[-2:]] = True if raster.mask is None else raster.mask
         is_small = np.bincount(labels.ravel()) < min(step**2, OUTLINED_AREA)
         labels[is_small[labels] & (labels > 0)] = self.count + 1
-        return boundaries(dataclasses.replace(first, pixels=pixels, mask=mask, channel_axis=-1), labels)
+        image = dataclasses.replace(first, pixels=pixels, mask=mask, channel_axis=-1)
+        return boundaries(image, labels, background=self.has_background)

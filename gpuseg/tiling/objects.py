@@ -153,4 +153,6 @@ def found(
     labels = (is_kept.cumsum() * is_kept).astype(np.int32)
     for tile, own in enumerate(names):
         records.write(folder / f"labels-{tile}", labels=np.append(np.int32(0), labels[np.searchsorted(every, own)]))
-    return TiledLabels(Painted(grid, folder), int(is_kept.sum()), source.georeference, source.spacing, work)
+    return TiledLabels(
+        Painted(grid, folder), int(is_kept.sum()), source.georeference, source.spacing, work, has_background=True
+    )

@@ -34,6 +34,7 @@ class SavedCut(NamedTuple):
     count: int  # type: ignore[assignment]
     subject: str
     place: Place
+    has_background: bool = False
 
     @classmethod
     def of(
@@ -47,7 +48,7 @@ class SavedCut(NamedTuple):
             return cls(tiled, tiled.count, facts["subject"], place)
         tree = Hierarchy(**file.read(path))
         regions = tree.table_for(cut)
-        return cls(regions.take(tree.leaves), int(regions.max()), tree.subject, place)
+        return cls(regions.take(tree.leaves), int(regions.max()), tree.subject, place, tree.objects is not None)
 
     def table(self, image: Source | None = None) -> RegionTable:
         """Without the image, it has no intensities."""
@@ -60,8 +61,9 @@ class SavedCut(NamedTuple):
     def preview(self, image: Source) -> np.ndarray:
         from gpuseg.pictures import boundaries
 
-        is_tiled = isinstance(self.labels, TiledLabels)
-        return self.labels.preview(image) if is_tiled else boundaries(image.read(), self.labels)
+        if isinstance(self.labels, TiledLabels):
+            return self.labels.preview(image)
+        return boundaries(image.read(), self.labels, background=self.has_background)
 
 
 def place_in(facts: dict[str, Any]) -> Place | None:

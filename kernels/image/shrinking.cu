@@ -72,7 +72,7 @@ DEVICE void shrink_row_of_bytes(Source in, Footprint ys, int first, int end, int
     for (int start = first; start < end; start += at_once) {
         const int cells = lesser(at_once, end - start), count = (cells * step + 1 - step % 2) * bands;
         int down = 0;
-        __builtin_memset(columns, 0, count * sizeof(int));
+        for (int i = 0; i < count; ++i) columns[i] = 0;
         for (int y = ys.first; y <= ys.last; ++y) {
             const u8* bytes = locate(in, 0, y, start * step, 0);
             const int weight = weight_in(ys, y);

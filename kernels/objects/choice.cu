@@ -15,6 +15,13 @@ struct Crowd {
     float score, count;
 };
 
+// A wide and smooth swell that fades on beyond its border. The networks see no size, and would take it for a spot.
+DEVICE bool is_light(const Traits& traits) {
+    const float slope = traits.border_slope;
+    const bool is_soft = slope < LIGHT_SLOPE && slope + LIGHT_SOFTNESS < traits.deviation;
+    return traits.size > LIGHT_SIZE && is_soft && slope + LIGHT_TEXTURE > traits.texture && traits.halo > 0.0f;
+}
+
 // What a look makes of each node.
 struct Verdicts {
     float* scores;
@@ -54,7 +61,7 @@ void score_nodes(Tree tree, Candidates candidates, const float* network, int inp
         const Hints hint = hints[tree.nodes[node].image];
         const float lost = hint.size_penalty * at_least(magnitude(traits.size - hint.size) - SIZE_LEEWAY, 0.0f);
         const bool is_allowed = (tree.insides[node].area >= hint.least_area) && traits.polarity * hint.polarity >= 0.0f;
-        verdicts.scores[node] = choose(is_allowed, at_least(score - lost, 0.0f), 0.0f);
+        verdicts.scores[node] = choose(is_allowed && !is_light(traits), at_least(score - lost, 0.0f), 0.0f);
     }
 }
 

@@ -1,5 +1,7 @@
 """The arrays that users have, and the errors for those that cannot be read."""
 
+import re
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -261,4 +263,5 @@ def test_the_automatic_cut_is_coarse_with_many_noisy_bands(method):
 def test_the_typed_arguments_are_the_declared_ones():
     assert set(raster.ImageOptions.__annotations__) == {*raster.LAYERS, *raster.SETTINGS, "backend"}
     assert set(cuts.CutOptions.__annotations__) == set(vars(cuts.Cut()))
-    assert all(f"\n    {name} : " in gpuseg.segment.__doc__ for name in SegmentOptions.__annotations__)
+    documented = ", ".join(re.findall(r"^ *([\w, ]+) : ", gpuseg.segment.__doc__, re.MULTILINE)).split(", ")
+    assert set(SegmentOptions.__annotations__) <= set(documented)

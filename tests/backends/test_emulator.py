@@ -239,8 +239,9 @@ def test_a_lone_image_takes_more_of_its_rounds_with_many_blocks_than_a_full_batc
 
 @pytest.mark.parametrize("method", cases.METHODS)
 def test_device_arrays_make_no_trip_through_the_host(machine, method):
-    images = np.zeros((2, 3, 64, 128), np.uint8)
-    images[0, 1:, 20:], images[1, 0, :, 50:], images[:, 2, :9] = 200, 90, 40
+    images = np.random.default_rng(0).integers(0, 9, (2, 3, 64, 128), np.uint8)  # a drawing would be glimpsed at
+    images[:, 1, 20:] += 200
+    images[:, 0, :, 50:] += 90
     options = {"method": method, "channel_axis": 1, "n_segments": 2}
     with cupy.cuda.Stream(non_blocking=True):  # which has not yet written the images
         gpuseg.segment(cases.photo(4, 5), backend="cuda")  # which uploads the sRGB table, once

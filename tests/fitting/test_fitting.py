@@ -149,8 +149,8 @@ def test_the_commands_fit_count_and_give_one_table(tmp_path):
     table = pd.read_csv(tmp_path / "out/regions.csv")
     assert table.groupby("image").size().to_dict() == {"./=c.tif": 18, "a.tif": 18, "b.tif": 18}
     assert table.equivalent_diameter_um.median() == pytest.approx(7, rel=0.05)
-    assert "--overwrite" in run(*job, "--diameter", "24um").stderr  # the model is one of the job's settings
-    assert run(*job, "--diameter", "24um", "--overwrite").returncode == 0
+    assert "--overwrite" in run(*job, "--diameter", "14um").stderr  # the model is one of the job's settings
+    assert run(*job, "--diameter", "14um", "--overwrite").returncode == 0
     assert pd.read_csv(tmp_path / "out/regions.csv").equivalent_diameter_um.median() == pytest.approx(14, rel=0.05)
 
 

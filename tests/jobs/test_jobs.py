@@ -119,7 +119,8 @@ def test_stray_files_and_own_output_are_passed_over(output):
     assert counts(again) == (0, 1, 0)
     assert again.passed_over == {
         **{".txt": 1, ".mov": 1, "system litter": 3, "hidden or system folder": 2, "link to a folder above": 1},
-        **dict.fromkeys([".labels.tif", ".preview.png", ".regions.csv", ".edges.csv", ".gpuseg", ".csv"], 1),
+        **dict.fromkeys([".labels.tif", ".preview.png", ".regions.csv", ".edges.csv", ".gpuseg"], 1),
+        ".csv": 2,
     }
 
 

@@ -19,6 +19,7 @@ from gpuseg.image.validation import describe
 from gpuseg.methods.objects import search
 from gpuseg.methods.objects.model import built_in
 from gpuseg.system.budget import Budget
+from tests.cli.test_pictures import run
 
 
 def discs(centres, radius=12, shape=(128, 160), noise=4, blur=1, seed=0):
@@ -249,3 +250,16 @@ def test_tiles_find_the_objects_of_the_whole_image(tmp_path, kind):
 def test_the_model_is_part_of_a_methods_identity():
     other = dataclasses.replace(built_in(), threshold=0.5)
     assert repr(gpuseg.Objects(model=other)) != repr(gpuseg.Objects(model=built_in()))
+
+
+@pytest.mark.parametrize(
+    "options", ["segment -o . --preview", "segment -o . --preview --tile-size 128", "draw -o a.npy.preview.png"]
+)
+def test_pictures_of_objects_show_the_background(tmp_path, monkeypatch, options):
+    """It is there that a missed object would be seen."""
+    monkeypatch.chdir(tmp_path)
+    image, truth = discs(APART, 20)
+    np.save("a.npy", image := image.clip(0, 255).astype(np.uint8))
+    assert not run(f"gpuseg {options} a.npy --method objects")
+    far = ~ndimage.binary_dilation(truth > 0, iterations=6)
+    np.testing.assert_array_equal(gpuseg.io.read("a.npy.preview.png").pixels[..., 0][far], image[far])

@@ -54,10 +54,11 @@ def test_an_installed_copy_needs_no_compiler_and_writes_nothing(tmp_path):
     )
     assert (matched.stdout, matched.stderr) == ("[0]\n", "")
 
+    assert not (tmp_path / "home").exists()
+
     flags = set(Path("/proc/cpuinfo").read_text().split())
     builds = ["baseline", *["avx2"] * ("avx2" in flags), *["avx512"] * ({"avx512vl", "avx512bw", "avx512dq"} <= flags)]
     assert f"the {builds[-1]} build" in python("-m", "gpuseg", "info").stdout
-    assert not (tmp_path / "home").exists()
     recorded = json.loads((ROOT / "tests/fixtures/labels.json").read_text())[gpuseg.__version__]
     for each in builds:
         assert json.loads(python("-c", DIGESTS, GPUSEG_CPU=each).stdout) == recorded, each

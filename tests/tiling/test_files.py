@@ -255,8 +255,8 @@ def test_tiles_shrink_to_fit_the_memory():
 @pytest.mark.parametrize(
     "options, message",
     [
-        ({"method": "hmnn"}, "only the default method works in tiles"),
-        ({"method": "pseg"}, "only the default method works in tiles"),
+        ({"method": "hmnn"}, "needs the whole image"),
+        ({"method": "pseg"}, "needs the whole image"),
         ({"select": "goodness", "n_segments": None}, "select= needs the whole image"),
         ({"leaves": np.ones((90, 110), int)}, "leaves= needs the whole image"),
         ({"tile_size": 0}, "tile_size"),
@@ -299,7 +299,12 @@ def test_the_sentinel_2_recipe():
             parents=True, exist_ok=True
         )
         options = {"transform": rasterio.Affine(10 * step, 0, 0, 0, -10 * step, 0), "reversible": True, "quality": 100}
-        write_map(folder / f"T32UPD_{name}_{10 * step}m.jp2", bands[::step, ::step, index], "JP2OpenJPEG", **options)
+        write_map(
+            folder / f"T32UPD_20200101T100000_{name}_{10 * step}m.jp2",
+            bands[::step, ::step, index],
+            "JP2OpenJPEG",
+            **options,
+        )
     result, labels = recipe("A Sentinel-2 product")["result"], gpuseg.io.read_labels("fields.tif")
     assert result.n_regions == labels.max() > 1
     assert not labels[:, :12].any() and np.bincount(labels[:, 12:].ravel())[1:].min() >= 20

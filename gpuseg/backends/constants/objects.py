@@ -35,6 +35,9 @@ LEAST_NODE = 16  # pixels; no smaller node is measured
 RELATIVE_STEPS = 12  # the most merges that are followed to a node's larger or smaller self
 SCORE_UNITS = 32  # in the hidden layer of each network
 SIZE_LEEWAY = 0.5  # the octaves by which a node may differ from a given diameter at no loss
+# A patch of light is over LIGHT_SIZE in size. Its border's slope is under LIGHT_SLOPE, is LIGHT_SOFTNESS less than its
+# deviation, and is at most LIGHT_TEXTURE less than the slope inside it. All are as in `Traits`.
+LIGHT_SIZE, LIGHT_SLOPE, LIGHT_SOFTNESS, LIGHT_TEXTURE = 1.5, 0.6, 0.7, 0.05
 
 
 @dataclass

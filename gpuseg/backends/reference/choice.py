@@ -25,6 +25,15 @@ def _scores(network: np.ndarray, inputs: np.ndarray) -> np.ndarray:
     return np.where(total < 0, odds, 1) / (1 + odds)
 
 
+def _is_light(traits: given.Traits) -> np.ndarray:
+    """A wide, smooth swell that fades on beyond its border. The networks see no size, and would take it for a spot."""
+    slope = traits.border_slope
+    is_soft = (slope < given.LIGHT_SLOPE) & (slope + given.LIGHT_SOFTNESS < traits.deviation)
+    return (
+        (traits.size > given.LIGHT_SIZE) & is_soft & (slope + given.LIGHT_TEXTURE > traits.texture) & (traits.halo > 0)
+    )
+
+
 class Nodes:
     def __init__(self, shades: np.ndarray, forest: Forest, in_walls: bool) -> None:
         self.forest, self._tree = forest, Tree(shades, forest)
@@ -43,6 +52,7 @@ class Nodes:
         tree, traits, (hint,) = self._tree, self._traits, hints
         lost = hint["size_penalty"] * np.maximum(np.abs(traits.size - hint["size"]) - given.SIZE_LEEWAY, 0)
         is_allowed = (self._areas[self._judged] >= hint["least_area"]) & (traits.polarity * hint["polarity"] >= 0)
+        is_allowed &= ~_is_light(traits)
         self._scores = np.zeros(len(self._areas), np.float32)
         self._scores[self._judged] = np.where(is_allowed, np.maximum(_scores(network, self._inputs) - lost, 0), 0)
         self._settle(np.maximum(self._scores - np.float32(threshold), 0) * self._weights)
