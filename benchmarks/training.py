@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import ndimage
-from skimage import transform
+from skimage import segmentation, transform
 
 import gpuseg
 from benchmarks import timing
@@ -32,23 +32,26 @@ def pooling(photos: list[Photo]) -> None:
 def snapping(photos: list[Photo]) -> None:
     """A network's output is played by the truth's largest segments, reduced and then blurred by one cell."""
     rows = []
-    for stride in 8, 16, 32:
+    for stride, regions in (8, 800), (16, 200), (32, 100):
         scores = []
         for image, truth in photos:
             classes = np.minimum(np.argsort(np.argsort(-np.bincount(truth.ravel())))[truth], 11)
-            cells = [round(length / stride) for length in truth.shape]
+            cells = tuple(round(length / stride) for length in truth.shape)
             sharp = transform.resize_local_mean(np.eye(12, dtype=np.float32)[classes], cells, channel_axis=-1)
             blurred = ndimage.gaussian_filter(sharp, (1, 1, 0))
             bilinear = transform.resize(blurred, truth.shape, order=1, mode="edge").argmax(axis=-1)
-            snapped = gpuseg.snap(blurred, gpuseg.segment(image, n_segments=6400 // stride))
-            scores.append([score for found in (bilinear, snapped) for score in _scores(found, classes)])
-        rows.append([stride, 6400 // stride, *(f"{score:.3f}" for score in np.mean(scores, axis=0)[[0, 2, 1, 3]])])
-    timing.print_table(["stride", "regions", "pixels right, bilinear", "snap", "mean IoU, bilinear", "snap"], rows)
+            snapped = gpuseg.snap(blurred, gpuseg.segment(image, n_segments=regions))
+            scores.append([_scores(found, classes) for found in (bilinear, snapped)])
+        rows.append([stride, regions, *(f"{one:.3f} / {other:.3f}" for one, other in np.mean(scores, axis=0).T)])
+    timing.print_table(["stride", "regions", "pixels right: bilinear / snap", "mean IoU", "boundary recall"], rows)
 
 
-def _scores(found: np.ndarray, classes: np.ndarray) -> tuple[float, float]:
+def _scores(found: np.ndarray, classes: np.ndarray) -> tuple[float, float, float]:
+    """A true boundary is recalled if one is found within 2 pixels."""
     shared, own, true = (np.bincount(each.ravel(), minlength=12) for each in (found[found == classes], found, classes))
-    return shared.sum() / classes.size, np.mean(shared[true > 0] / (own + true - shared)[true > 0])
+    is_near = ndimage.maximum_filter(segmentation.find_boundaries(found), 3)
+    recall = is_near[segmentation.find_boundaries(classes)].mean()
+    return shared.sum() / classes.size, np.mean(shared[true > 0] / (own + true - shared)[true > 0]), recall
 
 
 def selective_search(image: np.ndarray) -> np.ndarray:

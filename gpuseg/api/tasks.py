@@ -105,7 +105,7 @@ class Segmentation:
                 self.least_pixels(raster)
             return self.method.prepared(raster) if isinstance(self.method, methods.Objects) else raster
 
-        return Task(functools.partial(self._run, take), self.bytes_needed, checked, self.method.name, self.shrink**2)
+        return Task(functools.partial(self._run, take), self.bytes_needed, checked, self.method.name, self.shrink > 1)
 
     def bytes_needed(self, raster: Raster) -> int:
         needed = self.method.bytes_needed(raster)

@@ -21,6 +21,7 @@ from gpuseg.system.scheduling import Load, Packed, in_order, packed
 BAD_IMAGE = (ValueError, TypeError, MemoryError)
 NOT_WORTH_ASKING = 2**28  # so few bytes are taken to be free, since asking the system costs more than a small image
 BATCH_INPUT = 2**26  # the most bytes of host images in a batch of several
+SHRUNK_BATCH = 8  # how many times the usual pixels a batch on the host takes, if its images are shrunk
 READ_AHEAD = 2**27  # the most bytes of host images in the batches that wait for a worker
 
 
@@ -30,14 +31,14 @@ class Task:
     bytes_needed: Callable[[Raster], int]
     prepare: Callable[[Raster], Raster] = lambda raster: raster  # applied to each described raster, in order
     method: str = "perceptual"  # whose kernels a GPU must have proved before it runs this
-    reduction: int = 1  # the pixels of an image for each one that is worked on
+    is_shrunk: bool = False
 
     def launching_on(self, backend: Backend, device: int | None) -> Launching:
         """A CPU's batch is sized for its cache, which holds more images if they are reduced."""
         launching = backend.launching(device)
-        if self.reduction == 1 or backend.on_device:
+        if not self.is_shrunk or backend.on_device:
             return launching
-        return replace(launching, host_batch_pixels=launching.host_batch_pixels * min(self.reduction, 8))
+        return replace(launching, host_batch_pixels=launching.host_batch_pixels * SHRUNK_BATCH)
 
 
 class Runner:
