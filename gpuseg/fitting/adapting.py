@@ -57,15 +57,19 @@ def fit(
 
 def cross_validated(examples: Sequence[Example]) -> tuple[Model | None, Report]:
     """The model that is fitted to all the examples, or None if the built-in one does as well on those left out."""
-    before, folds = f1_of(np.array([each.counts(built_in()) for each in examples])), min(FOLDS, len(examples))
+    folds = min(FOLDS, len(examples))
     models = [adapted([each for index, each in enumerate(examples) if index % folds != fold]) for fold in range(folds)]
 
-    def score_at(threshold: float) -> float:
+    def scores_at(threshold: float) -> np.ndarray:
         own = [dataclasses.replace(model, threshold=threshold) for model in models]
-        return f1_of(np.array([each.counts(own[index % folds]) for index, each in enumerate(examples)]))
+        return np.array([f1_of(each.counts(own[index % folds])[None]) for index, each in enumerate(examples)])
 
-    after, threshold = max((score_at(threshold), threshold) for threshold in THRESHOLDS)
-    helps = after >= before + LEAST_GAIN
+    built_in_scores = np.array([f1_of(each.counts(built_in())[None]) for each in examples])
+    threshold, scores = max(((each, scores_at(each)) for each in THRESHOLDS), key=lambda tried: tried[1].mean())
+    before, after = float(built_in_scores.mean()), float(scores.mean())
+    # The gain must exceed its standard error. Of two examples, both must then have gained.
+    error = (scores - built_in_scores).std(ddof=1) / np.sqrt(len(examples))
+    helps = bool(after - before >= max(LEAST_GAIN, error))
     report = Report(after, before, len(examples), sum(len(each.objects) for each in examples), helps)
     return dataclasses.replace(adapted(examples), threshold=threshold) if helps else None, report
 

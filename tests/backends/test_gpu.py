@@ -102,3 +102,12 @@ def test_a_pytorch_side_stream_is_waited_for():
         torch.cuda._sleep(10**9)
         labels = gpuseg.segment_batch(late.copy_(source), backend="cuda").cpu().numpy()
     assert np.array_equal(labels, gpuseg.segment_batch(images, backend="cpu"))
+
+
+@pytest.mark.parametrize("labels_on_device", [False, True])
+def test_pooling_and_snapping_equal_the_hosts(cupy, labels_on_device):
+    rng = np.random.default_rng(0)
+    features, labels = rng.normal(size=(4, 5, 6)).astype(np.float32), rng.integers(0, 5, (12, 14), np.int32)
+    on_device = cupy.asarray(features), cupy.asarray(labels) if labels_on_device else labels
+    np.testing.assert_allclose(gpuseg.pool(*on_device).get(), gpuseg.pool(features, labels), atol=1e-5)
+    np.testing.assert_array_equal(gpuseg.snap(*on_device).get(), gpuseg.snap(features, labels))
