@@ -27,9 +27,9 @@ from gpuseg.methods.objects.model import BUILT_IN, Model, text_of
 DATA = Path(__file__).parents[2] / "shared" / "data"
 #: Each public set's weight, and what 0 means in its truth.
 SETS = {
-    "nuclei": (4.0, "background"),
+    "nuclei": (4.5, "background"),
     "particles": (2.5, "background"),
-    "pebbles": (1.7, "unlabelled"),
+    "pebbles": (2.0, "unlabelled"),
     "volume": (1.0, "background"),
     "metal": (0.25, "background"),
     "fields-aerial": (0.15, "background"),
@@ -41,18 +41,19 @@ SYNTHETIC = {
     "sectioned": (1.6, 50),
     "solid": (0.7, 40),
     "grainy": (0.5, 30),
+    "dotted": (0.8, 60),
     "walled": (1.2, 70),
     "haloed": (1.1, 50),
     "in_relief": (1.1, 50),
     "stained": (1.5, 60),
-    "empty": (1.0, 90),
-    "volumes": (1.3, 50),
+    "empty": (1.7, 200),
+    "volumes": (1.8, 90),
 }
 #: These say what one collection's objects look like, and nothing of the next. Only `Objects.fit` uses them.
 ABSOLUTE = ("size", "brightness", "tint_a", "tint_b")
 THRESHOLD = 0.33
 DOUBT = 0.15  # how much a node that lies on unlabelled pixels counts, as no object. Most of those are sand
-SAMPLES, STEPS = 1_500_000, 250_000
+SAMPLES, STEPS = 1_500_000, 350_000
 Pair = tuple[Any, np.ndarray]
 
 
@@ -93,9 +94,11 @@ def synthetic(kind: str, count: int) -> Iterator[tuple[gpuseg.Raster, np.ndarray
     for seed in range(count):
         if kind == "volumes":
             image, truth = specimens.specimen(
-                ("glowing", "packed", "solid", "packed", "walled", "packed", "glowing")[seed % 7], seed, 3
+                ("glowing", "packed", "solid", "packed", "walled", "packed", "glowing", "dotted", "dotted")[seed % 9],
+                seed,
+                3,
             )
-            step = max(seed % 4, 1)
+            step = (1, 2, 3, 4, 6)[seed % 5]
             yield gpuseg.Raster(image[::step], channel_axis=None, spacing=(step, 1, 1)), truth[::step]
             continue
         image, truth = specimens.specimen(kind, seed)

@@ -179,6 +179,22 @@ def grainy(rng: Random, shape: tuple[int, ...], radius: float) -> tuple[np.ndarr
     return rng.choice([-1, -1, 1]) * _photographed(rng, image, 0.01), layout.labels
 
 
+def dotted(rng: Random, shape: tuple[int, ...], radius: float) -> tuple[np.ndarray, np.ndarray]:
+    """Small beads and spots, sharp or soft, in an array or strewn about. The gaps between them are no objects."""
+    radius, is_volume = _between(rng, 2.8, 6.5), len(shape) == 3
+    pitch = radius * _between(rng, 2.1, 6) * rng.uniform(1, 1.2, len(shape))
+    centres = np.argwhere(np.ones(np.ceil(shape / pitch).astype(int))) * pitch + pitch / 2
+    centres += rng.choice([0, 0.2, 0.5]) * (pitch - 2 * radius) * rng.uniform(-1, 1, centres.shape)
+    centres = centres[rng.random(len(centres)) < rng.choice([0.5, 0.9, 1, 1])]
+    distances, nearest = spatial.KDTree(centres).query(np.moveaxis(np.indices(shape), 0, -1))
+    labels = np.where(distances < radius, nearest + 1, 0).astype(np.int32)
+    profile = np.exp(-((distances / radius) ** 2)) if rng.random() < 0.3 + 0.4 * is_volume else labels > 0
+    image = _blur(
+        profile * np.exp(rng.choice([0, 0.15, 0.3]) * rng.normal(size=len(centres)))[nearest], rng.uniform(0.5, 1.2)
+    )
+    return rng.choice([1, 1, -1]) * _photographed(rng, image, _between(rng, 0.004, 0.12)), labels
+
+
 def walled(rng: Random, shape: tuple[int, ...], radius: float) -> tuple[np.ndarray, np.ndarray]:
     """Cells with dark or bright walls that come and go, some of them full of organelles."""
     is_sheet = rng.random() < 0.8
@@ -259,7 +275,9 @@ def empty(rng: Random, shape: tuple[int, ...], radius: float) -> tuple[np.ndarra
         axis=-1
     )
     ramp = rng.integers(2) * places @ rng.normal(size=len(shape))
-    image = _photographed(rng, lamp + waves + ramp, _between(rng, 0.0003, 0.2))
+    image = _photographed(
+        rng, lamp + waves + ramp, _between(rng, 0.0003, 0.2) if rng.random() < 0.7 else rng.uniform(0.1, 0.4)
+    )
     if rng.random() < 0.6:
         tint = rng.uniform(0.4, 1, 3) if len(shape) == 2 and rng.random() < 0.4 else 1
         image = (
@@ -272,7 +290,7 @@ def empty(rng: Random, shape: tuple[int, ...], radius: float) -> tuple[np.ndarra
 
 KINDS: dict[str, Callable[[Random, tuple[int, ...], float], tuple[np.ndarray, np.ndarray]]] = {
     kind.__name__: kind
-    for kind in (glowing, packed, solid, grainy, walled, sectioned, haloed, in_relief, stained, empty)
+    for kind in (glowing, packed, solid, grainy, dotted, walled, sectioned, haloed, in_relief, stained, empty)
 }
 
 

@@ -44,6 +44,8 @@ def run(task: Task, images: Any, *, backend: str | None = None, **options: Any) 
             origins.append(stack_origin or _origin_of(image, settings))
             own = dict(zip(layers, entries, strict=True))
             try:
+                if isinstance(own.get("features"), Exception):
+                    raise own["features"]
                 raster = _described(image, chosen, task, **settings, **own)
                 yield task.prepare(_own_copy(raster) if may_be_refilled else raster)
             except Exception as error:  # a lazy image is decoded here, and its library may raise anything

@@ -60,6 +60,8 @@ def _shares(labels: Any, shape: Sequence[int]) -> _Shares:
 
 def _checked(features: Any, labels: Any, channel_axis: int, name: str) -> tuple[Any, Any]:
     """The map with its channels last, and the labels as ours."""
+    if np.ma.is_masked(features):
+        raise TypeError(f"the {name} have masked values; fill them, and give label 0 to the pixels to leave out")
     features = features if arrays.is_array(features) and not arrays.is_lazy(features) else np.asarray(features)
     labels = arrays.adopt(labels, on_device="cupy" in sys.modules)
     if labels.dtype.kind not in "biu":
@@ -181,13 +183,19 @@ def _pairs(maps: Any, labels: Any, channel_axis: int) -> list[tuple[Any, Any, in
 
 @untraced
 def pool_batch(features: Any, labels: Any, *, channel_axis: int = -1) -> list[Any]:
-    """`pool` for each image of a stack or a list. For (N, C, h, w), pass `channel_axis=1`."""
+    """`pool` for each image of a stack or a list.
+
+    `channel_axis` is 1 for a stack of shape (N, C, h, w), and 0 for a list of (C, h, w).
+    """
     return [pool(own, each, channel_axis=axis) for own, each, axis in _pairs(features, labels, channel_axis)]
 
 
 @untraced
 def snap_batch(probabilities: Any, labels: Any, *, channel_axis: int = -1) -> Any:
-    """`snap` for each image of a stack or a list. Stacks give a stack. For (N, C, h, w), pass `channel_axis=1`."""
+    """`snap` for each image of a stack or a list. Stacks give a stack.
+
+    `channel_axis` is 1 for a stack of shape (N, C, h, w), and 0 for a list of (C, h, w).
+    """
     found = [snap(own, each, channel_axis=axis) for own, each, axis in _pairs(probabilities, labels, channel_axis)]
     if not (found and arrays.is_array(labels)):
         return found

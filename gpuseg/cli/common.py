@@ -87,7 +87,9 @@ _NAMES += [
     "part",
     "format",
 ]
-_ARGUMENT = re.compile(rf"""(?<![\w/=\[])({"|".join(_NAMES)})=(["']?)(-?\w*)\2(?![^\[]*\]|[\w-]*[/.]\w)""")
+_ARGUMENT = re.compile(
+    rf"""(?<![\w/=\[])({"|".join(_NAMES)})=(["']?)(-?(?:\d+\.(?=\d))?\w*)\2(?![^\[]*\]|[\w-]*[/.]\w)"""
+)
 _BARE_ARGUMENT = re.compile(rf"(?<!\S)({'|'.join(name for name in _NAMES if '_' in name)})(?= )")
 
 

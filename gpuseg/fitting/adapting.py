@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from gpuseg.fitting import network, truths
 from gpuseg.fitting.examples import Example, f1_of, measured, pooled
@@ -33,16 +34,22 @@ def fit(
     **options: Any,
 ) -> Objects:
     method, pairs, pixels = Objects(diameter, appearance), [], 0
-    if isinstance(images, str | os.PathLike | Raster) or (arrays.is_array(labels) and len(labels.shape) == 2):
+    if unknown := options.keys() & {"shrink", "min_size", "method", "model", "n_segments"}:
+        raise TypeError(f"fit takes no {min(unknown)}; pass that when you segment")
+    is_one_volume = arrays.is_array(images) and ("spacing" in options or options.get("channel_axis", "auto") is None)
+    has_one_truth = isinstance(labels, str | os.PathLike) or (arrays.is_array(labels) and len(labels.shape) == 2)
+    if isinstance(images, str | os.PathLike | Raster) or has_one_truth or is_one_volume:
         images, labels = [images], [labels]
     if len(images := list(images)) != len(labels := list(labels)) or not images:
         raise ValueError(f"there are {len(images)} images and {len(labels)} truths; pass a list of each, equally long")
     for image, truth in zip(images, labels, strict=True):
         pairs.append(pair := truths.labelled_part(image, truth, zero, options, MOST_PIXELS - pixels))
         pixels += pair.truth.size
-    if not any(pair.truth.any() for pair in pairs):
-        raise ValueError("the truth holds no object; give each object a number of its own, and the rest 0")
-    with contextlib.ExitStack() as stack:
+    if (count := sum(np.count_nonzero(np.unique(pair.truth[pair.known])) for pair in pairs)) < 2:
+        found = "only one object" if count else "no object"
+        raise ValueError(f"the truth holds {found} on unmasked pixels; give each a number of its own, and the rest 0")
+    # The networks are so small that BLAS's threads would only wait for each other.
+    with contextlib.ExitStack() as stack, threadpool_limits(1):
         # One image alone is cross-validated on its halves.
         examples = [
             example

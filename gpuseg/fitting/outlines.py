@@ -13,6 +13,7 @@ from gpuseg.io.errors import Refused, decoding
 from gpuseg.io.source import Source
 
 SUFFIXES = (".geojson", ".json", ".gpkg", ".shp")
+_UNSTATED = "OGC:CRS84"
 #: An object's polygons, each as its rings of (column, row) points.
 Shape = list[list[np.ndarray]]
 
@@ -27,6 +28,8 @@ def read(path: str, image: Source) -> list[Shape]:
         if not geometries:
             raise Refused("it holds no polygons")
         place = image.georeference if transform_of(image.georeference) else None
+        if crs == _UNSTATED and place and not _lie_on_the_map(geometries, place, image.shape):
+            place = None
         if place and place.crs and crs:
             geometries = warp.transform_geom(crs, place.crs, geometries)
         # QuPath counts in the pixels of a slide's full size.
@@ -41,12 +44,21 @@ def read(path: str, image: Source) -> list[Shape]:
     return shapes
 
 
+def _lie_on_the_map(geometries: list[Any], place: Any, shape: tuple[int, ...]) -> bool:
+    """GeoJSON that names no coordinate system is in degrees from a GIS, and in pixels from QuPath."""
+    corners = place.mapped(np.array([[0.0, 0.0], shape[::-1]]))
+    limits = (*corners.min(axis=0), *corners.max(axis=0))
+    west, south, east, north = warp.transform_bounds(place.crs, _UNSTATED, *limits) if place.crs else limits
+    x, y = np.vstack([rings[0] for each in _in_pixels(geometries, np.asarray) for rings in each]).T
+    return bool(((west <= x) & (x <= east) & (south <= y) & (y <= north)).any())
+
+
 def _in_geojson(path: str) -> tuple[list[Any], str]:
     """QuPath writes a collection, a bare list or one feature."""
     found = json.loads(Path(path).read_bytes())
     entries = found if isinstance(found, list) else found.get("features", [found])
     crs = None if isinstance(found, list) else found.get("crs")
-    return [each.get("geometry", each) for each in entries], crs["properties"]["name"] if crs else "OGC:CRS84"
+    return [each.get("geometry", each) for each in entries], crs["properties"]["name"] if crs else _UNSTATED
 
 
 def _in_gis_file(path: str) -> tuple[list[Any], str | None]:

@@ -52,6 +52,8 @@ def labelled_part(image: Any, truth: Any, zero: str, options: dict[str, Any], mo
 
 def _as_labels(truth: Any) -> np.ndarray:
     values = arrays.to_numpy(np.ma.getdata(truth) if np.ma.isMaskedArray(truth) else truth)
+    if values.dtype.kind not in "buif":
+        raise TypeError(f"the truth must be a label image or a path, not {type(truth).__name__}")
     with np.errstate(invalid="ignore"):
         labels = np.where(np.ma.getmask(truth) | np.isnan(values), -1, values.astype(np.int64))
     if values.dtype.kind == "f" and (labels != values)[labels >= 0].any():
@@ -91,8 +93,13 @@ def _among(objects: np.ndarray) -> np.ndarray:
 
 
 def halves(truth: np.ndarray, known: np.ndarray) -> list[np.ndarray]:
-    """The known pixels on either side of the middle object, along the axis on which the objects spread most."""
+    """The known pixels on either side of the middle object, along the axis on which the objects spread most.
+
+    Each object stays whole, on the side of its centre.
+    """
     centres = _centres(truth)
     axis = int(centres.std(axis=0).argmax())
-    is_first = np.indices(truth.shape, sparse=True)[axis] < np.median(centres[:, axis])
+    ranks = np.argsort(np.argsort(centres[:, axis]))
+    is_before = np.indices(truth.shape, sparse=True)[axis] < np.median(centres[:, axis])
+    is_first = np.where(truth > 0, np.append(False, 2 * ranks < len(ranks))[truth], is_before)
     return [known & is_first, known & ~is_first]

@@ -83,10 +83,8 @@ def identify(path: Contents) -> str:
         return "Nd2" if name.endswith(".nd2") else "NetCdf"
     match = _SIGNATURES.match(head)
     # Raw samples may begin like one of the short signatures.
-    if isinstance(path, str) and (not match or match.end() < 4) and os.path.splitext(name)[1] in _RAW_ENDINGS:
-        headers = (each for each in sidecars(path) if each.lower().endswith(".hdr"))
-        if any(bytes_in(each, 4) == b"ENVI" for each in headers):
-            return "Envi"
+    if isinstance(path, str) and (not match or match.end() < 4) and has_envi_header(path):
+        return "Envi"
     if match:
         return str(match.lastgroup)
     for kind, (signature, library) in _OTHERS.items():
@@ -98,6 +96,11 @@ def identify(path: Contents) -> str:
     raise Refused(
         "it is not a JPEG, PNG, TIFF or any other image that gpuseg knows; pass its pixels as an array, or convert it"
     )
+
+
+def has_envi_header(path: str) -> bool:
+    headers = sidecars(path) if os.path.splitext(path)[1].lower() in _RAW_ENDINGS else ()
+    return any(bytes_in(each, 4) == b"ENVI" for each in headers if each.lower().endswith(".hdr"))
 
 
 def data_file(path: Contents) -> Contents:

@@ -35,7 +35,7 @@ def open_geo(path: Contents, kind: str, request: Request, page: int | str = 0) -
         levels = 1 + len(full.overviews(1))
         level, place, size = checked_choice("level", request.level, levels), Georeference.of(full), full.shape
         with dataset_at(path, kind, page, level) if level else contextlib.nullcontext(full) as dataset:
-            shape, chunks = (*dataset.shape, dataset.count), (*dataset.block_shapes[0], dataset.count)
+            shape, chunks = (*dataset.shape, dataset.count), dataset.block_shapes[0]
         colour, names = _colour(full, kind, bool(place)), full.descriptions
         # Where a file has a mask of its own, GDAL goes by that and not by the nodata value.
         flags = {flag for band in full.mask_flag_enums for flag in band}
@@ -44,7 +44,7 @@ def open_geo(path: Contents, kind: str, request: Request, page: int | str = 0) -
         nodata = tuple(math.nan if value is None else value for value in full.nodatavals) if has_nodata else ()
         if not nodata and not has_mask and isinstance(path, str) and is_band_of_a_product(path):
             nodata = (0.0,)  # as the product's own metadata say, beside the band
-        scales, is_a_series = tuple(zip(full.scales, full.offsets, strict=True)), _runs_in_time(full)
+        scales, frames = tuple(zip(full.scales, full.offsets, strict=True)), _time_points(full)
         if (
             kind == "Envi"
             and not full.tags(ns="ENVI").get("file_compression")
@@ -55,9 +55,12 @@ def open_geo(path: Contents, kind: str, request: Request, page: int | str = 0) -
     # A picture's own transparent colour is nodata to GDAL too.
     marks_gaps = (has_nodata and kind not in ("Png", "Gif")) or any(name.lower().endswith(".msk") for name in files)
 
+    channels = shape[2] // frames
+
     def fetch(box: Window) -> Block:
-        samples, window = np.empty(extent(box), dtype), windows.Window.from_slices(*box[:2])
-        bands = list(range(box[2].start + 1, box[2].stop + 1))
+        samples, window = np.empty(extent(box)[:3], dtype), windows.Window.from_slices(*box[:2])
+        first = 1 + (box[3].start * channels if frames > 1 else 0)
+        bands = list(range(first + box[2].start, first + box[2].stop))
         with dataset_at(path, kind, page, level) as dataset:
             if is_mixed:
                 for place, band in enumerate(bands):
@@ -65,15 +68,15 @@ def open_geo(path: Contents, kind: str, request: Request, page: int | str = 0) -
             else:
                 dataset.read(bands, out=samples.transpose(2, 0, 1), window=window)
             valid = dataset.read_masks([1] if flags else bands, window=window) if has_mask else None
-        return Block(samples, None if valid is None else valid.transpose(1, 2, 0) == 0)
+        in_time = np.s_[..., None] if frames > 1 else np.s_[...]
+        return Block(samples[in_time], None if valid is None else valid.transpose(1, 2, 0)[in_time] == 0)
 
-    channels = 1 if is_a_series else shape[2]
     return Stored(
-        "YXT" if is_a_series else "YXC",
-        shape,
+        "YXCT" if frames > 1 else "YXC",
+        (*shape[:2], channels, frames) if frames > 1 else shape,
         dtype,
         fetch,
-        chunks=chunks if kind not in ("Jpeg", "Png", "Bmp", "Gif") else None,
+        chunks=(*chunks, channels, 1)[: 3 + (frames > 1)] if kind not in ("Jpeg", "Png", "Bmp", "Gif") else None,
         colour=colour,
         nodata=nodata[:channels],
         lossy=kind == "Jpeg",
@@ -97,9 +100,11 @@ def _variable(path: Contents, request: Request) -> int | str:
     return (names or [0])[checked_choice("series", request.series, len(names) or 1)]
 
 
-def _runs_in_time(dataset: Any) -> bool:
-    """GDAL makes bands of all a NetCDF variable's further axes."""
-    return dataset.tags().get("NETCDF_DIM_EXTRA", "").lower() in ("{time}", "{t}")
+def _time_points(dataset: Any) -> int:
+    """GDAL makes bands of all a NetCDF variable's further axes, of which time is by convention the first."""
+    tags = dataset.tags()
+    first = tags.get("NETCDF_DIM_EXTRA", "").strip("{}").split(",")[0]
+    return int(tags[f"NETCDF_DIM_{first}_DEF"].strip("{}").split(",")[0]) if first.lower() in ("time", "t") else 1
 
 
 def _colour(dataset: Any, kind: str, is_placed: bool) -> Colour:

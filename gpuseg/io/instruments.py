@@ -1,5 +1,6 @@
 """The files of Nikon's, Zeiss's and Leica's microscopes, each through its own library."""
 
+import functools
 import importlib
 import itertools
 from collections.abc import Callable, Mapping, Sequence
@@ -50,7 +51,9 @@ def _stored(
     def fetch(box: Window) -> Block:
         places = itertools.product(*(range(span.start, span.stop) for span in box[: len(outer)]))
         found = planes([dict(zip(outer, place, strict=True)) for place in places], box[len(outer) :])
-        return Block(np.reshape(found, extent(box)))
+        has_gaps = any(map(np.ma.is_masked, found))
+        missing = np.reshape(list(map(np.ma.getmaskarray, found)), extent(box)) if has_gaps else None
+        return Block(np.reshape(list(map(np.ma.getdata, found)), extent(box)), missing)
 
     sizes, steps = {**outer, **inner}, {axis: step for axis, step in micrometres.items() if step > 0}
     is_rgb = sizes.get("S") == 3 and sizes.get("C", 1) == 1
@@ -94,6 +97,13 @@ def open_nd2(path: str, request: Request) -> Stored:
     return _stored(sizes, inner, dtype, planes, steps, [each.channel.name for each in channels], request)
 
 
+def _with_gaps(read: Callable[..., np.ndarray]) -> np.ndarray:
+    """The gaps of a CZI mosaic are those pixels that change with the colour that they are filled with."""
+    plane = read()
+    masked = plane if plane.all() else np.ma.array(plane, mask=plane != read(background_pixel=(1, 1, 1)))
+    return masked[..., ::-1]  # its colours are BGR
+
+
 def open_czi(path: str, request: Request) -> Stored:
     czi = _library("pylibCZIrw.czi")
     with czi.open_czi(path) as file:
@@ -113,7 +123,7 @@ def open_czi(path: str, request: Request) -> Stored:
         part = area.x + box[1].start, area.y + box[0].start, *extent(box)[1::-1]
         places = ({axis: spans[axis][0] + at for axis, at in place.items()} for place in wanted)
         with czi.open_czi(path) as file:
-            return [file.read(part, place, scene)[..., ::-1] for place in places]  # its colours are BGR
+            return [_with_gaps(functools.partial(file.read, part, place, scene)) for place in places]
 
     distances = described.findall(".//Scaling/Items/Distance")
     steps = {each.get("Id", ""): 1e6 * float(each.findtext("Value") or 0) for each in distances}

@@ -14,13 +14,14 @@ import numpy as np
 from gpuseg.image.runs import Runs
 from gpuseg.io import names, storage
 from gpuseg.io.errors import Refused, decoding
-from gpuseg.io.shards import parquet, tar_members
+from gpuseg.io.shards import SHARD_SUFFIXES, parquet, tar_members
 
 FORMAT_VERSION = 1
 _VERSION_KEY = "gpuseg_format_version"
 _GROUP_ROWS, _GROUP_BYTES = 1024, 2**25  # the most in one row group of a Parquet file
 _COLUMNS = {names.REGIONS: "table", names.EDGES: "edges", names.HIERARCHY: "hierarchy", names.PREVIEW: "preview"}
 _COLUMNS |= {names.COCO: "coco", **{suffix: format for format, suffix in names.POLYGONS.items()}}
+_OF_A_SHARD = rf"({'|'.join(SHARD_SUFFIXES)})\.labels\.parquet$"
 _NO_RUNS = np.empty(0, np.int32)
 
 
@@ -145,6 +146,9 @@ def read_packed(
     place = os.fspath(place)
     if storage.is_url(place) or os.path.isdir(place):
         files = [each for each in storage.files_below(place) if each.endswith(tuple(names.PACKED.values()))]
+        # A shard's labels may be there in both formats.
+        twins = {each.removesuffix("parquet") + "tar" for each in files if re.search(_OF_A_SHARD, each, re.IGNORECASE)}
+        files = [each for each in files if each not in twins]
     else:
         files = [place]
     if not files:

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from gpuseg.io.formats import is_zarr
+from gpuseg.io.formats import has_envi_header, is_zarr
 from gpuseg.io.names import OUTPUT_SUFFIXES, PRIVATE_FOLDER
 
 _LITTER_FILES = {"thumbs.db", "ehthumbs.db", "desktop.ini", ".ds_store"}
@@ -62,6 +62,7 @@ def search(
                 elif (
                     name.endswith(suffixes)
                     or (".zarr" in suffixes and not is_plain and os.path.isdir(entry.path))
+                    or (".bsq" in suffixes and is_plain and has_envi_header(entry.path))
                     or not (ending or is_plain or os.path.exists(entry.path))
                 ):
                     yield entry.path, None if is_plain else problem_with(entry.path)

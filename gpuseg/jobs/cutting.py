@@ -100,7 +100,7 @@ def _image_of(path: str, facts: dict[str, Any]) -> Any:
     for file in image.image_files:
         if not os.path.exists(file):
             raise ValueError(
-                f"its image {file} is not there; if it has moved, run the first job again on the new place"
+                f"its image {file} is not there, or lies in a shard; if it has moved, run the first job again"
             )
     if digest and digest != digest_of_pixels(image.image_files):
         raise ValueError(f"{source} has changed since this hierarchy was made from it; segment it again")

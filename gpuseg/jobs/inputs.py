@@ -98,6 +98,10 @@ class Inputs:
         if self.layer_members and (self.has_files or not self.shards):
             name, path = next(iter(self.layer_members.items()))
             raise FileNotFoundError(f"{path}, given for the {name}: no such file or folder")
+        if self.shards and self._stacking:
+            raise ValueError(
+                f"bands cannot be stacked within an archive; unpack {min(self.shards)}, and name its folder"
+            )
         if self.shards and (folders := [name for name, path in self._layers.paths.items() if is_folder(path)]):
             raise ValueError(f"a shard's {folders[0]} is one file for all its images, or a member's ending or a column")
         if self.stated_root and not _holds(self.stated_root, self.root):

@@ -12,7 +12,7 @@ import numpy as np
 
 from gpuseg import startup
 from gpuseg.api import intake
-from gpuseg.api.computed import features_of
+from gpuseg.api.computed import features_of, name_of
 from gpuseg.api.tasks import Segmentation
 from gpuseg.batching import execution
 from gpuseg.image import limits
@@ -71,7 +71,7 @@ class Segmenting:
         given = {"method": method, "min_size": min_size or None, **vars(cut), "simplify": self.extras.simplify}
         given |= {"shrink": self.segmentation.shrink if self.segmentation.shrink > 1 else None}
         if self.network is not None:
-            given["features"] = getattr(self.network, "__qualname__", type(self.network).__qualname__)
+            given["features"] = name_of(self.network)
         return f"gpuseg {VERSION} {spelled(those_set(given) | self.reading | self.other_files)}"
 
     @property

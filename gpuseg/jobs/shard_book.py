@@ -55,6 +55,7 @@ class ShardBook:
         groups_files = format in names.PACKED and inputs.has_files
         for receipt in self._store.receipts():
             self._receipts[receipt.name] = dataclasses.replace(receipt, members=[])
+            self._refuse_a_mixture(receipt)
             if groups_files and receipt.name.endswith(self._suffixes[0]):
                 rows = (
                     (os.fsencode(name), receipt.name, os.fsencode(source), stamp, place)
@@ -81,6 +82,19 @@ class ShardBook:
             self._plan_groups(summary)
         if self._own:
             summary.shards = len(self._own) - self.queued, len(self._own)
+
+    def _refuse_a_mixture(self, old: Receipt) -> None:
+        """The other packed format's outputs are never replaced, so they must hold the labels that this run gives."""
+        stamp, _ = self._inputs.shards.get(old.source, ("", 0))
+        is_stale = old.settings != self._settings or not old.stamp.startswith(stamp)
+        if (
+            is_stale
+            and {old.suffixes[0], self._suffixes[0]} == {*names.PACKED.values()}
+            and self._store.existing([old.name])
+        ):
+            raise FileExistsError(
+                f"{self._store.path(old.name)} has other labels in another format; choose another folder"
+            )
 
     def _plan_groups(self, summary: Summary) -> None:
         """A file stays in the group that it first went into. That is redone whole if one of its files has changed."""

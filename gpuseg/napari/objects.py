@@ -43,7 +43,6 @@ class ObjectsPanel(Panel):
         super().__init__(viewer, chosen, background)
         self.model = gpuseg.Objects()
         self.model_path: str | None = None
-        self.found: list[Found] = []
         self.diameter, self.appearance, self.click = QLineEdit(), QComboBox(), QComboBox()
         self.diameter.setPlaceholderText("any; or 30, or 12um")
         self.appearance.addItems(["any", "bright", "dark", "outlined"])
@@ -57,8 +56,16 @@ class ObjectsPanel(Panel):
         self.add_button("Save the model…", self.save)
         self.add_button("Open a model…", self.open)
         self.add_status_and_command()
-        viewer.mouse_drag_callbacks.append(self._on_press)
-        viewer.layers.events.removed.connect(self._forget_removed)
+        viewer.mouse_drag_callbacks.append(on_press := self._on_press)
+        self.destroyed.connect(lambda: viewer.mouse_drag_callbacks.remove(on_press))
+
+    @property
+    def found(self) -> list[Found]:
+        """They live with their layers, and so outlast the widget."""
+        found = [layer.metadata["objects"] for layer in self.viewer.layers if "objects" in layer.metadata]
+        for each in found:
+            each.area = each.area if each.area is not None and each.area in self.viewer.layers else None
+        return found
 
     @property
     def hints(self) -> dict[str, Any]:
@@ -70,11 +77,13 @@ class ObjectsPanel(Panel):
 
     @property
     def current(self) -> Found:
-        """The selected layer of objects, or else the last."""
-        if not self.found:
+        """The selected layer of objects, or else the top one that is visible."""
+        if not (found := self.found):
             raise ValueError("there are no objects yet; find some first")
         active = self.viewer.layers.selection.active
-        return next((each for each in self.found if active and active in (each.layer, each.area)), self.found[-1])
+        return max(
+            found[::-1], key=lambda each: (bool(active) and active in (each.layer, each.area), each.layer.visible)
+        )
 
     def find_in(self, picture: Picture) -> None:
         method = dataclasses.replace(self.model, **self.hints)
@@ -89,7 +98,7 @@ class ObjectsPanel(Panel):
                 earlier.layer.visible &= earlier.picture.name != picture.name
             name = f"{picture.name} objects" + " (fitted)" * (method.model is not None)
             layer = self.viewer.add_labels(picture.as_layer(labels), name=name, opacity=0.5, **picture.place)
-            self.found.append(Found(picture, raster, ladder, layer))
+            layer.metadata["objects"] = Found(picture, raster, ladder, layer)
             on_edits(layer, lambda: self.measure(layer, picture, raster))
             self.measure(layer, picture, raster)
             self.status.setText(f"{labels.max():,} objects. {method.report or ''}")
@@ -113,7 +122,7 @@ class ObjectsPanel(Panel):
         while event.type == "mouse_move":
             is_click = is_click and np.abs(event.pos - start).max() <= _CLICK_REACH
             yield
-        if is_click:
+        if is_click and self.isVisible() and self.current.layer.visible:
             self.nudge(self.current, position, action)
 
     def add_area(self) -> None:
@@ -155,8 +164,3 @@ class ObjectsPanel(Panel):
             self.command.setPlainText("Save the model, and its command appears here.")
         elif self.found:
             self.show_command(self.current.picture, method="objects", model=self.model_path, **self.hints)
-
-    def _forget_removed(self) -> None:
-        self.found = [each for each in self.found if each.layer in self.viewer.layers]
-        for each in self.found:
-            each.area = each.area if each.area is not None and each.area in self.viewer.layers else None

@@ -44,6 +44,11 @@ class Panel(QWidget):
             self.form.addRow(widget)
 
     def show_command(self, picture: Picture, **options: Any) -> None:
+        if picture.flags is None:
+            self.command.setPlainText(
+                "gpuseg does not read this layer's source with these axes, so no command does the same."
+            )
+            return
         folder = os.path.dirname(picture.path) if picture.path else "images"
         flags = [f"{flag_of(name)}={value}" for name, value in (options | picture.flags).items() if value is not None]
         words = ["gpuseg", "segment", folder, "-o", f"{folder}-labels", "--table", *flags]

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 import gpuseg
-from gpuseg.image.placement import metres, unit_symbol
+from gpuseg.image.placement import Spacing, metres
+from gpuseg.napari.files import Seen, reading_like
 
 MOST_PIXELS = 2**26  # of the level that is taken from a pyramid
 _MOST_CHANNELS = 6  # a longer axis is guessed to be depth or time
@@ -65,16 +66,16 @@ class Picture:
     #: The shape of its labels as a layer, and the arguments that lay such a layer on it.
     shape: tuple[int, ...]
     place: dict[str, Any]
-    #: The options with which the command reads its file in the same way.
-    flags: dict[str, Any]
+    #: The options with which the command reads its file in the same way. None if there are none such.
+    flags: dict[str, Any] | None
 
     def raster(self) -> gpuseg.Raster:
         kept = self.axes.replace("T", "")
         pieces = [np.asarray(array[self.index]) for array in self.arrays.values()]
         pieces = [np.moveaxis(piece, kept.index("C"), -1) if "C" in kept else piece[..., None] for piece in pieces]
-        return gpuseg.Raster(
-            np.concatenate(pieces, axis=-1) if pieces[1:] else pieces[0], channel_axis=-1, **self.options
-        )
+        pixels = np.concatenate(pieces, axis=-1) if pieces[1:] else pieces[0]
+        has_data = np.isfinite(pixels).all(axis=-1) if pixels.dtype.kind == "f" else np.True_
+        return gpuseg.Raster(pixels, None if has_data.all() else has_data, channel_axis=-1, **self.options)
 
     def as_layer(self, labels: np.ndarray) -> np.ndarray:
         return labels.reshape(self.shape)
@@ -104,28 +105,47 @@ def picture_of(layer: Any, viewer: Any, axes: str) -> Picture:
     is_time, is_spatial = (np.isin(list(axes), list(letters)) for letters in ("T", spatial))
     frames = now.clip(0, shape - 1).astype(int)
 
-    # The labels have one place along the other axes. It covers the one time point, and all the channels.
     spans = np.where(is_spatial, np.divide(shape_of(layer), shape), np.where(is_time, 1, shape))
     dropped = 1 if axes[0] == "C" and not np.any(layer.shear) else 0  # napari itself repeats a layer along first axes
+    # The labels have one place along the other axes. It covers the one time point, and all the channels.
     place = place_on(layer, spans, np.where(is_time, frames, (spans - 1) / 2), dropped)
 
-    unit = unit_symbol(str(layer.units[axes.index("X")]))
-    options: dict[str, Any] = {"spacing": tuple(np.abs(layer.scale * spans)[is_spatial].tolist())}
-    options["unit"] = unit if metres(unit) else None
-    if not layer.rgb and ("C" in axes or channels[1:]):
+    options: dict[str, Any] = {"spacing": _spacing_of(layer, spans, is_spatial)}
+    bands = (
+        int(shape[axes.index("C")])
+        if "C" in axes
+        else (layer.data[0] if layer.multiscale else layer.data).shape[-1]
+        if layer.rgb
+        else 1
+    )
+    if layer.rgb:
+        options["colorspace"] = "rgba" if bands == 4 else "rgb"
+    elif "C" in axes or channels[1:]:
         options |= {"colorspace": "bands", "band_names": None if "C" in axes else tuple(each.name for each in channels)}
-    bands = ",".join(str(siblings.index(each)) for each in channels) if channels != siblings else None
+    seen = Seen(tuple(shape[is_spatial].tolist()), bands * len(siblings), options["spacing"], level)
+    flags, stated = reading_like(layer.source.path, seen)
+    if flags is not None and channels != siblings:
+        flags["bands"] = ",".join(str(siblings.index(each)) for each in channels)
     return Picture(
         layer.name,
         layer.source.path,
         {each.name: each.data[level] if each.multiscale else each.data for each in channels},
         axes + "C" * layer.rgb,
         tuple(int(frame) if letter == "T" else slice(None) for frame, letter in zip(frames, axes, strict=True)),
-        options,
+        options | stated,
         tuple(np.where(is_spatial, shape, 1)[dropped:].tolist()),
         place,
-        {"bands": bands, "level": level or None},
+        flags,
     )
+
+
+def _spacing_of(layer: Any, spans: np.ndarray, is_spatial: np.ndarray) -> Spacing | None:
+    """In the unit of the last axis. None for a layer that has been given no scale."""
+    steps, units = np.abs(layer.scale * spans)[is_spatial], np.array(list(map(str, layer.units)))[is_spatial].tolist()
+    lengths = [metres(unit) or 0 for unit in units]
+    if all(lengths):
+        return Spacing(steps * np.divide(lengths, lengths[-1]), units[-1])
+    return None if np.all(layer.scale[is_spatial] == 1) else Spacing(steps)
 
 
 def place_on(layer: Any, spans: Any = 1, first: Any = 0, dropped: int = 0) -> dict[str, Any]:

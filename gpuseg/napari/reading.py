@@ -13,7 +13,7 @@ import numpy as np
 import gpuseg
 from gpuseg.image.placement import without_unknown
 from gpuseg.io.names import HIERARCHY, LABELS
-from gpuseg.napari.pictures import place_on, shape_of
+from gpuseg.napari.pictures import guessed_axes, place_on, shape_of
 
 MOST_AT_ONCE = 2**24  # pixels; more are read lazily
 _CHUNK, _SMALLEST_LEVEL = 1024, 2048
@@ -28,6 +28,9 @@ def _read(path: str) -> list[Any]:
     if name.endswith(HIERARCHY):
         tree = gpuseg.load(path)
         data, shape, options = cut_of(tree), tree.shape, {"metadata": {"hierarchy": tree}}
+    elif name.endswith(LABELS["npy"]):  # it does not name its axes
+        data = np.load(path, mmap_mode="c")
+        shape, options = data.shape, {}
     else:
         source = gpuseg.io.open_image(path)
         shape = (source.frames,) * (source.frames > 1) + source.shape
@@ -38,8 +41,13 @@ def _read(path: str) -> list[Any]:
             else gpuseg.io.read_labels(path)
         )
         options = _own_place(source, len(shape))
+    place, channel_axis = _place_of_an_image(shape)
+    levels = [
+        each if channel_axis is None else np.expand_dims(each, channel_axis)
+        for each in (data if isinstance(data, list) else [data])
+    ]
     return [
-        (data, options | _place_of_an_image(shape) | {"name": name, "multiscale": isinstance(data, list)}, "labels")
+        (levels if levels[1:] else levels[0], options | place | {"name": name, "multiscale": len(levels) > 1}, "labels")
     ]
 
 
@@ -87,10 +95,17 @@ def _own_place(source: Any, dimensions: int) -> dict[str, Any]:
     }
 
 
-def _place_of_an_image(shape: tuple[int, ...]) -> dict[str, Any]:
-    """Many of napari's readers ignore a file's pixel size, so an open image of the same shape says where labels lie."""
+def _place_of_an_image(shape: tuple[int, ...]) -> tuple[dict[str, Any], int | None]:
+    """Many of napari's readers ignore a file's pixel size, so an open image of the same shape says where labels lie.
+
+    If its channels lie between its other axes, the labels need that axis too, and it is given.
+    """
     viewer = napari.current_viewer()
-    for layer in reversed(viewer.layers) if viewer else ():
-        if isinstance(layer, napari.layers.Image) and shape_of(layer)[-len(shape) :] == shape:
-            return place_on(layer, dropped=layer.ndim - len(shape))
-    return {}
+    for layer in reversed([each for each in viewer.layers if isinstance(each, napari.layers.Image)] if viewer else []):
+        own, axis = shape_of(layer), guessed_axes(layer).find("C")
+        if own[-len(shape) :] == shape:
+            return place_on(layer, dropped=layer.ndim - len(shape)), None
+        if axis > 0 and own[:axis] + own[axis + 1 :] == shape:
+            spans = np.where(np.arange(layer.ndim) == axis, own, 1)
+            return place_on(layer, spans, (spans - 1) / 2), axis
+    return {}, None

@@ -120,3 +120,10 @@ def test_it_runs_inside_a_compiled_function():
 
     x = torch.from_numpy(cases.photo()).permute(2, 0, 1)[None] / 255
     assert torch.equal(torch.compile(forward, backend="aot_eager")(x), forward(x))
+
+
+def test_a_function_that_fails_on_one_image_spares_the_rest():
+    found = list(gpuseg.segment_stream([cases.photo(), np.zeros(5), cases.photo()], features=network, errors="yield"))
+    assert [isinstance(each, Exception) for each in found] == [False, True, False]
+    with pytest.raises(ValueError, match="gave 0 maps"):
+        gpuseg.segment(cases.photo(), features=lambda images: [None])

@@ -6,6 +6,7 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
@@ -149,8 +150,8 @@ def test_the_commands_fit_count_and_give_one_table(tmp_path):
     table = pd.read_csv(tmp_path / "out/regions.csv")
     assert table.groupby("image").size().to_dict() == {"./=c.tif": 18, "a.tif": 18, "b.tif": 18}
     assert table.equivalent_diameter_um.median() == pytest.approx(7, rel=0.05)
-    assert "--overwrite" in run(*job, "--diameter", "14um").stderr  # the model is one of the job's settings
-    assert run(*job, "--diameter", "14um", "--overwrite").returncode == 0
+    assert "--overwrite" in run(*job, "--diameter", "19um").stderr  # the model is one of the job's settings
+    assert run(*job, "--diameter", "19um", "--overwrite").returncode == 0
     assert pd.read_csv(tmp_path / "out/regions.csv").equivalent_diameter_um.median() == pytest.approx(14, rel=0.05)
 
 
@@ -161,3 +162,21 @@ def test_a_jobs_table_never_replaces_a_users_file(tmp_path):
     with pytest.warns(UserWarning, match="regions.edited-1.csv"):
         gpuseg.segment_files(tmp_path / "a.tif", tmp_path / "out", table=True)
     assert (tmp_path / "out/regions.edited-1.csv").read_text() == "my,notes\n"
+
+
+def test_one_image_keeps_the_objects_on_its_middle_line(tmp_path):
+    image, truth = discs([(y, x) for y in (25, 60, 95) for x in (25, 60, 95)], 9, (120, 120))
+    place = {"crs": "EPSG:32633", "transform": rasterio.Affine(10, 0, 5e5, 0, -10, 5e6)}
+    with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 120, 120, 1, dtype="float32", **place) as out:
+        out.write(image.astype(np.float32), 1)
+    (tmp_path / "a.geojson").write_text(json.dumps({"features": outlines_of(truth.astype(np.int32))}))
+    for source in image, tmp_path / "a.tif":  # QuPath counts in pixels on a map too
+        assert gpuseg.Objects.fit(source, tmp_path / "a.geojson").report.n_objects == 9
+    with pytest.raises(ValueError, match="no object on unmasked"):
+        gpuseg.Objects.fit(image, truth, mask=truth == 0)
+
+
+def test_a_lone_volume_is_no_stack_of_pictures():
+    z, y, x = np.indices((16, 20, 60))
+    truth = (x // 20 + 1) * ((z - 8) ** 2 + (y - 10) ** 2 + (x % 20 - 10) ** 2 < 30)
+    assert gpuseg.Objects.fit(100.0 * (truth > 0), truth, channel_axis=None).report[2:4] == (1, 3)

@@ -285,3 +285,25 @@ def test_qupath_gets_full_size_pixels_and_the_time_point_and_coco_one_data_set()
     assert {each["plane"]["t"] for each in shapes} == {1}
     joint = coco.COCO("out/coco.json")
     assert (len(joint.imgs), len(joint.anns)) == (2, 6)
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_netcdf_time_beside_another_axis(depth):
+    values = np.random.default_rng(0).random((3, depth, 5, 6), np.float32)
+    places = {"time": [0, 1, 2], "depth": np.arange(depth), "lat": 9.0 - np.arange(5), "lon": np.arange(6.0)}
+    pytest.importorskip("xarray").Dataset({"v": (tuple(places), values)}, places).to_netcdf("a.nc", engine="scipy")
+    assert gpuseg.io.open_image("a.nc").frames == 3
+    np.testing.assert_array_equal(read("a.nc", frame=1), np.moveaxis(values[1], 0, -1).squeeze())
+
+
+def test_the_gaps_of_a_czi_mosaic_are_masked():
+    czi, tile = pytest.importorskip("pylibCZIrw.czi"), np.arange(400, dtype=np.uint16).reshape(20, 20, 1)
+    with czi.create_czi("a.czi") as out:
+        for corner in (0, 0), (20, 20):
+            out.write(tile, corner)
+    np.testing.assert_array_equal(read("a.czi").mask, np.kron(np.eye(2), np.ones((20, 20))))
+
+
+def test_a_folders_envi_files_are_found_by_their_headers():
+    save("a.dat", STACK[0, 0].astype(np.int16), "ENVI")
+    assert gpuseg.segment_files(".", "out").done == 1

@@ -272,3 +272,36 @@ def test_a_stream_goes_on_past_an_image_that_fails_while_it_is_decoded():
     good = encoded(np.tile(shifted(0), (9, 9, 1)), "jpg")
     images = [Image.open(io.BytesIO(data)) for data in (good, good[:1000], good)]
     assert [isinstance(each, OSError) for each in gpuseg.segment_stream(images, errors="yield")] == [False, True, False]
+
+
+@pytest.mark.parametrize("kind", ["tar", "zip"])
+def test_names_with_dots_lose_no_image_and_repeat_no_key(kind):
+    names = ["cat.0.png", "dog.0.png", "cat.1.png", "dose_0.png", "dose_0.5.png"]
+    write_shard(kind, {name: encoded(shifted(seed), "png") for seed, name in enumerate(names)})
+    segment_files("shards", "out", format="parquet", member="png")
+    assert len(dict(read_packed("out"))) == len(names)
+
+
+def test_rows_with_one_path_get_keys_of_their_own():
+    write_shard("parquet", {f"0.{seed}": encoded(shifted(seed), "png") for seed in range(3)})
+    segment_files("shards", "out", format="tar")
+    assert list(dict(read_packed("out"))) == ["0", "0#1", "0#2"]
+
+
+def test_a_plain_tars_masks_may_lie_anywhere():
+    images = {f"{seed}.png": encoded(shifted(seed), "png") for seed in range(3)}
+    mask = np.indices(shifted(0).shape[:2])[1] > 5
+    write_shard("tar", images | {f"{seed}.mask.png": encoded(mask.astype(np.uint8), "png") for seed in (2, 0, 1)})
+    segment_files("shards", "out", format="parquet", mask="mask.png")
+    assert_holds("out", list("012"), [gpuseg.segment(shifted(seed), mask=mask) for seed in range(3)])
+
+
+def test_stacking_in_an_archive_and_other_labels_in_a_second_format_are_refused():
+    with pytest.raises(ValueError, match="unpack"):
+        segment_files(write_shard("tar"), "out", stack="all")
+    segment_files("shards", "out", format="tar")
+    with pytest.raises(FileExistsError, match="another format"):
+        segment_files("shards", "out", format="parquet", n_segments=3, overwrite=True)
+
+    segment_files("shards", "out", format="parquet")
+    assert_holds("out")

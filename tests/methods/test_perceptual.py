@@ -55,7 +55,7 @@ def formula_of_the_cut(rule, costs):
     limit = min(max(limit, usual - rule.leeway), usual)
     limit = min(max(limit, typical - rule.leeway), typical + rule.leeway)
     if len(falling) > 99 and limit > max(crowd - 2, 25.5):
-        limit -= np.interp(falling[3] - crowd, [2.0, 2.45], [1, 0]) * (limit - max(crowd - 2, 25.5))
+        limit -= np.interp(falling[3] - crowd, [1.9, 2.2], [1, 0]) * (limit - max(crowd - 2, 25.5))
     return max(limit, min(falling[0] - rule.depth, rule.ceiling))
 
 

@@ -9,6 +9,7 @@ import sys
 import numpy as np
 import pytest
 import tifffile
+from PIL import Image
 from skimage import data
 
 import gpuseg
@@ -220,3 +221,51 @@ def test_errors_are_notifications_in_the_librarys_words(user):
     first, second, third, fourth = (each.message for each in notification_manager.records)
     assert "no image" in first and "no objects" in second and third == str(refusal.value) and "2 axes" in fourth
     notification_manager.records.clear()
+
+
+@pytest.mark.parametrize("kind", ["channels", "calibrated", "scaled", "turned", "transparent", "gaps"])
+def test_the_command_gives_the_layers_labels(user, tmp_path, kind):
+    coins, path = (
+        data.coins()[:90, :120],
+        tmp_path / "in" / f"a.{'jpg' if kind == 'turned' else 'png' if kind == 'transparent' else 'tif'}",
+    )
+    path.parent.mkdir()
+    if kind == "turned":
+        (exif := Image.Exif())[274] = 6
+        Image.fromarray(coins).save(path, exif=exif)
+    elif kind == "transparent":
+        Image.fromarray(np.dstack([data.coffee()[:90, :120], np.uint8(255) * (coins > 80)])).save(path)
+    elif kind == "calibrated":
+        stack = np.stack([np.roll(coins, shift) for shift in range(8)])
+        tifffile.imwrite(
+            path, stack, imagej=True, resolution=(2, 2), metadata={"axes": "ZYX", "spacing": 2, "unit": "um"}
+        )
+    else:
+        pixels = {"channels": np.stack([coins, coins[::-1]]), "gaps": np.where(coins > 80, coins, np.nan)}.get(
+            kind, coins
+        )
+        tifffile.imwrite(path, pixels, photometric="minisblack")
+    (image,) = user.viewer.open(path, plugin="napari")
+    if kind == "scaled":
+        image.scale, image.units = (2, 500), ("um", "nm")
+    layer, command = user.press("Segment"), user.widget.regions.command.toPlainText()
+    assert not run(command) and ("--spacing=2000,500nm" in command) == (kind == "scaled")
+    np.testing.assert_array_equal(gpuseg.io.read_labels(f"{path.parent}-labels/{path.name}.labels.tif"), layer.data)
+
+
+def test_clicks_spare_hidden_layers_and_corrections_outlast_the_widget(user):
+    user.viewer.add_image(discs(APART, 20)[0])
+    first, second = user.press("Find objects"), user.press("Find objects")
+    first.visible, second.visible, user.viewer.layers.selection.active = True, False, user.viewer.layers[0]
+    user.viewer.window.remove_dock_widget(user.widget)
+    user.widget = User(user.viewer, user.qtbot).widget
+    user.wait()
+    user.click("drop", *APART[0])
+    assert not first.data[APART[0]] and second.data[APART[0]]
+
+
+def test_a_dropped_volume_lies_on_an_image_whose_channels_come_second(user, tmp_path):
+    user.viewer.add_image(np.zeros((8, 2, 20, 30)), scale=(3, 1, 0.5, 0.5))
+    np.save(path := tmp_path / "a.labels.npy", labels := np.arange(4800, dtype=np.int32).reshape(8, 20, 30))
+    (layer,) = user.viewer.open(path, plugin="gpuseg")
+    assert [layer.get_value((9, channel, 2, 5), world=True) for channel in (0, 1)] == [labels[3, 4, 10]] * 2

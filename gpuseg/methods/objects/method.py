@@ -30,7 +30,7 @@ _APPEARANCES = {
     "dark": (-1, ("edges", "bright walls")),
     "outlined": (0, ("dark walls", "bright walls")),
 }
-_SIZE_PENALTY = 0.6  # the score that a node loses for each octave that it lies too far from a given diameter
+_SIZE_PENALTY = 1.0  # the score that a node loses for each octave that it lies too far from a given diameter
 _LARGEST_FILE = 2**22
 
 
@@ -114,7 +114,7 @@ class Objects:
         zero : {"auto", "background", "unlabelled"}
             With "auto", 0 is background among the labelled objects and unknown far from them.
         diameter, appearance, backend, **options
-            As for `Objects` and `segment`. Those that say how to read the images are not kept in the model.
+            As for `Objects`, and those of `segment` that say how to read the images, which the model does not keep.
 
         Returns
         -------

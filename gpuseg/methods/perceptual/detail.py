@@ -18,7 +18,7 @@ TOP = 32  # merges whose geometric mean is a photo's typical top cost
 CROWD, ABOVE_CROWD = 99, 1.8  # this many merges from the top they lie close, and this many octaves up they do not
 # Where the top merges lie less than the first of these above the crowd, in octaves, the picture is full of like
 # things. Its cut then moves down, and at the second it has passed the crowd by two octaves.
-LIKE_THINGS = 2.45, 2.0
+LIKE_THINGS = 2.2, 1.9
 STANDING_OUT = 3  # so many of the last merges do not count for that, since a rim or a margin may surround the things
 NOISE_OCTAVE, SCENE_OCTAVE = 25.5, 27.5  # the cost below which that cut never moves, and about that of a scene's cut
 USUAL_MERGES = 2**14
