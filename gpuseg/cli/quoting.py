@@ -8,11 +8,11 @@ _PLAIN = re.compile(r"[\w/\\][\w./\\:=-]*|--[\w-]+(=\w+)?", re.ASCII)
 
 
 def for_cmd(word: str) -> str:
-    """Variables are expanded even between quotes, so each percent sign stands outside them, escaped."""
+    """Variables are expanded even between quotes. With a quote on each side, a percent sign starts no known name."""
     if _PLAIN.fullmatch(word):
         return word
     # A program reads a backslash before a quote as an escape, unless it is doubled.
-    return "^%".join('"' + re.sub(r'(\\*)("|$)', r"\1\1\2\2", part) + '"' for part in word.split("%"))
+    return "%".join('"' + re.sub(r'(\\*)("|$)', r"\1\1\2\2", part) + '"' for part in word.split("%"))
 
 
 def for_powershell(word: str) -> str:

@@ -12,19 +12,19 @@ from gpuseg.image.windows import Window, covering, extent, within
 from gpuseg.io.errors import Refused
 from gpuseg.io.part import checked_choice
 from gpuseg.io.stored import Block, Colour, Request, Stored
+from gpuseg.system import changes
 
 _BLOCK = 2048
 
 
 @functools.lru_cache(maxsize=4)
-def _opened(path: str, *stamp: int) -> Any:
+def _opened(path: str, stamp: str, process: int) -> Any:
     """Opening some slides takes seconds, so the last few stay open. Any thread may read from one."""
     return openslide.OpenSlide(path)
 
 
 def _slide(path: str) -> Any:
-    status = os.stat(path)
-    return _opened(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns, os.getpid())
+    return _opened(path, changes.stamp(path, os.stat(path)), os.getpid())
 
 
 def vendor_of(path: str) -> str | None:

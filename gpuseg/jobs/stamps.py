@@ -7,6 +7,7 @@ import stat
 from collections.abc import Iterable, Iterator, Sequence
 
 from gpuseg.io.local_gdal import local_files
+from gpuseg.system import changes
 
 
 def stamp_of(paths: Iterable[str]) -> str:
@@ -30,10 +31,10 @@ def digest_of_pixels(paths: Sequence[str]) -> str:
 
 
 def _stamped(path: str) -> Iterator[tuple[str, str]]:
-    """A file with its stamp, or each of a Zarr store. The change time catches a copy that keeps size and date."""
+    """A file with its stamp, or each of a Zarr store."""
     status = os.stat(path)
     if not stat.S_ISDIR(status.st_mode):
-        yield path, f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        yield path, changes.stamp(path, status)
         return
     for folder, subfolders, names in os.walk(path):
         subfolders.sort()

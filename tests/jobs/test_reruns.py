@@ -224,7 +224,7 @@ def test_the_users_own_files_are_not_replaced(photos, out):
     (out / "0/0000.png.labels.tif").write_text("drawn by hand")
     with pytest.raises(FileExistsError, match="no job in this folder made it"):
         segment_files(photos, out)
-    (out / "manifest.csv").write_text("path,class\n")
+    (out / "manifest.csv").write_bytes(b"path,class\n")
     with pytest.raises(FileExistsError, match="not gpuseg's manifest"):
         segment_files(photos, out, overwrite=True)
     assert contents(out) == {"0/0000.png.labels.tif": b"drawn by hand", "manifest.csv": b"path,class\n"}

@@ -18,6 +18,7 @@ from gpuseg.io import read_packed
 from gpuseg.jobs import read_manifest, segment_files
 from gpuseg.jobs.crew import Crew
 from gpuseg.jobs.shares import Share
+from gpuseg.system import memory
 from gpuseg.system.budget import Budget
 from tests.jobs.support import (
     ENVIRONMENT,
@@ -111,6 +112,7 @@ def test_workers_divide_the_gpus_and_their_memory(monkeypatch):
     card = Budget(free_bytes=lambda: 80 * 2**30)
     backend = types.SimpleNamespace(name="cuda", on_device=True, cupy=cupy, own_budget=lambda _: card)
     monkeypatch.setattr(startup, "resolve", lambda name: backend)
+    monkeypatch.setattr(memory, "free_host_memory", lambda: 64 * 2**30)
     monkeypatch.setenv("GPUSEG_THREADS", "8")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,6,7")
 

@@ -33,6 +33,7 @@ def machine(folder, version, groups, top="/"):
     return folder
 
 
+@systems.linux
 @pytest.mark.parametrize("version", ["cgroup", "cgroup2"])
 @pytest.mark.parametrize(
     ("groups", "top", "free"),
