@@ -3,7 +3,7 @@
     python -m benchmarks.fit_objects              # writes gpuseg/methods/objects/weights.json
     python -m benchmarks.fit_objects --held-out   # also scores each set with weights fitted without it
 
-It takes a few minutes and about 8 GB of memory.
+It takes about 17 GB of memory and 12 minutes, and 7 more for each set that is held out.
 """
 
 import argparse
@@ -46,14 +46,15 @@ SYNTHETIC = {
     "haloed": (1.1, 50),
     "in_relief": (1.1, 50),
     "stained": (1.5, 60),
-    "empty": (1.7, 200),
+    "empty": (1.5, 200),
+    "speckled": (0.4, 60),
     "volumes": (1.8, 90),
 }
 #: These say what one collection's objects look like, and nothing of the next. Only `Objects.fit` uses them.
 ABSOLUTE = ("size", "brightness", "tint_a", "tint_b")
-THRESHOLD = 0.33
+THRESHOLD = 0.35
 DOUBT = 0.15  # how much a node that lies on unlabelled pixels counts, as no object. Most of those are sand
-SAMPLES, STEPS = 1_500_000, 350_000
+SAMPLES, STEPS = 1_500_000, 800_000
 Pair = tuple[Any, np.ndarray]
 
 

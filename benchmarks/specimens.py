@@ -288,9 +288,18 @@ def empty(rng: Random, shape: tuple[int, ...], radius: float) -> tuple[np.ndarra
     return image, np.zeros(shape, np.int32)
 
 
+def speckled(rng: Random, shape: tuple[int, ...], radius: float) -> tuple[np.ndarray, np.ndarray]:
+    """An empty frame from a colour camera at a high gain. Colours are not scaled to their noise, so it stays stark."""
+    light = np.atleast_3d(empty(rng, shape, radius)[0]).mean(axis=-1)
+    light = rng.uniform(0, 30) * (light - light.mean()) / (light.std() + 1e-9)
+    grain = rng.normal(size=(*shape, 1)) + rng.choice([0, 0, 0.3, 1]) * rng.normal(size=(*shape, 3))
+    image = rng.uniform(70, 170, 3) + rng.uniform(0.4, 1, 3) * (light[..., None] + rng.uniform(6, 36) * grain)
+    return image.clip(0, 255).astype(np.uint8), np.zeros(shape, np.int32)
+
+
 KINDS: dict[str, Callable[[Random, tuple[int, ...], float], tuple[np.ndarray, np.ndarray]]] = {
     kind.__name__: kind
-    for kind in (glowing, packed, solid, grainy, dotted, walled, sectioned, haloed, in_relief, stained, empty)
+    for kind in (glowing, packed, solid, grainy, dotted, walled, sectioned, haloed, in_relief, stained, empty, speckled)
 }
 
 

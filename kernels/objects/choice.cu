@@ -22,6 +22,11 @@ DEVICE bool is_light(const Traits& traits) {
     return traits.size > LIGHT_SIZE && is_soft && slope + LIGHT_TEXTURE > traits.texture && traits.halo > 0.0f;
 }
 
+// The background is so large that even a poor score would outweigh all the objects that it holds.
+DEVICE bool is_background(const Traits& traits) {
+    return traits.size > BACKGROUND_SIZE && traits.on_frame > BACKGROUND_ON_FRAME;
+}
+
 // What a look makes of each node.
 struct Verdicts {
     float* scores;
@@ -61,7 +66,8 @@ void score_nodes(Tree tree, Candidates candidates, const float* network, int inp
         const Hints hint = hints[tree.nodes[node].image];
         const float lost = hint.size_penalty * at_least(magnitude(traits.size - hint.size) - SIZE_LEEWAY, 0.0f);
         const bool is_allowed = (tree.insides[node].area >= hint.least_area) && traits.polarity * hint.polarity >= 0.0f;
-        verdicts.scores[node] = choose(is_allowed && !is_light(traits), at_least(score - lost, 0.0f), 0.0f);
+        const bool is_thing = !is_light(traits) && !is_background(traits);
+        verdicts.scores[node] = choose(is_allowed && is_thing, at_least(score - lost, 0.0f), 0.0f);
     }
 }
 

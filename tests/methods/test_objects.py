@@ -84,6 +84,18 @@ def test_an_empty_frame_has_no_objects_in_any_light(light, noise):
         assert not objects(each).any()
 
 
+def test_the_background_is_no_object_however_well_it_scores():
+    network = np.zeros_like(built_in().first)
+    *weights, biases, outputs = network[:-1].reshape(-1, 32)
+    # This network likes the nodes that are over 400 pixels wide, and no others.
+    weights[FIRST_NAMES.index("size")][0], biases[0], outputs[0], network[-1] = 1, -4.65, 400, -9
+    second = np.insert(network, 32 * len(FIRST_NAMES), np.zeros(len(built_in().second) - len(network)))
+    method = gpuseg.Objects(model=dataclasses.replace(built_in(), first=network, second=second, trees=("edges",)))
+    assert not gpuseg.segment(discs([(200, 150), (120, 330)], 30, (450, 450))[0], method=method).any()
+    image, truth = discs([(260, 260)], 240, (520, 520))
+    assert f1(gpuseg.segment(image, method=method), truth) == 1
+
+
 def test_the_guess_and_the_way_a_grey_picture_is_saved_change_nothing():
     grey = discs(APART)[0].astype(np.uint8)
     expected = objects(grey)

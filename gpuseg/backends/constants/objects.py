@@ -38,6 +38,8 @@ SIZE_LEEWAY = 0.5  # the octaves by which a node may differ from a given diamete
 # A patch of light is over LIGHT_SIZE in size. Its border's slope is under LIGHT_SLOPE, is LIGHT_SOFTNESS less than its
 # deviation, and is at most LIGHT_TEXTURE less than the slope inside it. All are as in `Traits`.
 LIGHT_SIZE, LIGHT_SLOPE, LIGHT_SOFTNESS, LIGHT_TEXTURE = 1.5, 0.6, 0.7, 0.05
+# The background is a node that is over 360 pixels wide and has over 40% of its outline on the frame.
+BACKGROUND_SIZE, BACKGROUND_ON_FRAME = 4.5, 1.265
 
 
 @dataclass

@@ -34,6 +34,11 @@ def _is_light(traits: given.Traits) -> np.ndarray:
     )
 
 
+def _is_background(traits: given.Traits) -> np.ndarray:
+    """It is so large that even a poor score would outweigh all the objects that it holds."""
+    return (traits.size > given.BACKGROUND_SIZE) & (traits.on_frame > given.BACKGROUND_ON_FRAME)
+
+
 class Nodes:
     def __init__(self, shades: np.ndarray, forest: Forest, in_walls: bool) -> None:
         self.forest, self._tree = forest, Tree(shades, forest)
@@ -52,7 +57,7 @@ class Nodes:
         tree, traits, (hint,) = self._tree, self._traits, hints
         lost = hint["size_penalty"] * np.maximum(np.abs(traits.size - hint["size"]) - given.SIZE_LEEWAY, 0)
         is_allowed = (self._areas[self._judged] >= hint["least_area"]) & (traits.polarity * hint["polarity"] >= 0)
-        is_allowed &= ~_is_light(traits)
+        is_allowed &= ~_is_light(traits) & ~_is_background(traits)
         self._scores = np.zeros(len(self._areas), np.float32)
         self._scores[self._judged] = np.where(is_allowed, np.maximum(_scores(network, self._inputs) - lost, 0), 0)
         self._settle(np.maximum(self._scores - np.float32(threshold), 0) * self._weights)
