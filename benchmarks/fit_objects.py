@@ -52,7 +52,7 @@ SYNTHETIC = {
 }
 #: These say what one collection's objects look like, and nothing of the next. Only `Objects.fit` uses them.
 ABSOLUTE = ("size", "brightness", "tint_a", "tint_b")
-THRESHOLD = 0.35
+THRESHOLD = 0.33
 DOUBT = 0.15  # how much a node that lies on unlabelled pixels counts, as no object. Most of those are sand
 SAMPLES, STEPS = 1_500_000, 800_000
 Pair = tuple[Any, np.ndarray]
