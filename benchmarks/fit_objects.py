@@ -47,8 +47,8 @@ SYNTHETIC = {
     "in_relief": (1.1, 50),
     "stained": (1.5, 60),
     "empty": (1.5, 200),
-    "speckled": (0.4, 60),
     "volumes": (1.8, 90),
+    "speckled": (0.4, 60),
 }
 #: These say what one collection's objects look like, and nothing of the next. Only `Objects.fit` uses them.
 ABSOLUTE = ("size", "brightness", "tint_a", "tint_b")

@@ -23,6 +23,10 @@ FLAGS = (
     "-fno-exceptions",  # with them, GCC 12 fears that float(int(x)) may throw, and does not vectorise its loop
 )
 ZIG = (sys.executable, "-m", "ziglang", "c++")
+_ZIG_FLAGS = (
+    *("-nostdlib++", "-s", "-w"),  # it would first build a C++ library that nothing here uses, and add debugging data
+    *("-mllvm", "-inline-threshold=100000"),  # its `flatten` stops at the first call, so large lambdas would stay calls
+)
 
 
 def compiler_command(prefer_zig: bool = False) -> list[str]:
@@ -54,8 +58,7 @@ def compile_library(command: Sequence[str], source: str, library: Path) -> None:
             Path(scratch, "library.dll" if "windows" in " ".join(command) else "library.so"),
         )
         code.write_text(source, encoding="utf-8")
-        # Zig would first build a C++ library that nothing here uses, and would add debugging data.
-        of_zig = ("-nostdlib++", "-s", "-w") if "ziglang" in command else ()
+        of_zig = _ZIG_FLAGS if "ziglang" in command else ()
         done = subprocess.run([*command, *FLAGS, *of_zig, code, "-o", built], capture_output=True)
         if done.returncode:
             raise RuntimeError(f"{command[0]} failed: {done.stderr.decode(errors='replace').strip()[:2000]}")
