@@ -61,6 +61,6 @@ test-lowest: $(BIN)/python
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)/lowest
 	$(BIN)/uv pip compile --quiet --python $(BIN)/python --resolution lowest-direct --no-deps --no-annotate pyproject.toml \
-		$(addprefix --extra=,arrow dask geo heic plot zarr) > $(VENV)/lowest/pins.txt
+		$(addprefix --extra=,arrow dask geo heic microscopy napari plot s3 zarr) > $(VENV)/lowest/pins.txt
 	$(BIN)/uv pip install --quiet --python $(VENV)/lowest --constraints $(VENV)/lowest/pins.txt --editable ".[test]"
 	$(VENV)/lowest/bin/python -m pytest $(TESTS)
