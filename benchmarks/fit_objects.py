@@ -21,7 +21,7 @@ from benchmarks import specimens
 from gpuseg import metrics
 from gpuseg.backends.constants.objects import FIRST_INPUTS, FIRST_NAMES, SCORE_UNITS, SECOND_INPUTS
 from gpuseg.fitting import network
-from gpuseg.fitting.examples import Example, f1_of, measured, pooled
+from gpuseg.fitting.examples import Example, measured, pooled
 from gpuseg.methods.objects.model import BUILT_IN, Model, text_of
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -153,7 +153,7 @@ def fitted(examples: dict[str, list[Example]], steps: int = STEPS) -> Model:
 
 
 def score(model: Model, examples: list[Example]) -> float:
-    return f1_of(np.array([each.counts(model) for each in examples]))
+    return float(np.mean([each.f1(model) for each in examples]))
 
 
 def main() -> None:

@@ -79,9 +79,9 @@ def one_core_rows(photos: list[np.ndarray], names: list[str], repeats: int) -> I
     ]
     seconds = {name: np.mean([best[name] for best in each_photo]) for name in contenders}
     # Above, each call follows another tool's and finds the caches cold. A batch's calls follow each other.
-    in_a_row = best_seconds({name: partial(all_of, run, photos) for name, run in contenders.items()}, repeats)
+    as_a_batch = best_seconds({name: partial(all_of, run, photos) for name, run in contenders.items()}, repeats)
     for name, segment in contenders.items():
-        ratios = (each["scikit-image felzenszwalb"] / each[name] for each in (seconds, in_a_row))
+        ratios = (each["scikit-image felzenszwalb"] / each[name] for each in (seconds, as_a_batch))
         yield [
             name,
             f"{1e3 * seconds[name]:.1f}",

@@ -132,7 +132,7 @@ class CpuRuntime(Runtime):
 
     def _run(self, kernel: source.Signature, blocks: int, arguments: list[Any]) -> None:
         function = _function(kernel.name)
-        if not self.is_serial and self.shares(kernel, blocks):
+        if self.shares(kernel, blocks):
             _share_out(functools.partial(function, *arguments), min(SHARES * self.threads, blocks), self.threads)
         else:
             function(*arguments)

@@ -8,7 +8,10 @@ _PLAIN = re.compile(r"[\w/\\][\w./\\:=-]*|--[\w-]+(=\w+)?", re.ASCII)
 
 
 def for_cmd(word: str) -> str:
-    """Variables are expanded even between quotes. With a quote on each side, a percent sign starts no known name."""
+    """cmd expands %NAME% even between quotes.
+
+    So the quotes are closed round each percent sign. They then become part of the name, and no variable has it.
+    """
     if _PLAIN.fullmatch(word):
         return word
     # A program reads a backslash before a quote as an escape, unless it is doubled.

@@ -10,7 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from gpuseg.fitting import network, truths
-from gpuseg.fitting.examples import Example, f1_of, measured, pooled
+from gpuseg.fitting.examples import Example, measured, pooled
 from gpuseg.image import arrays
 from gpuseg.image.raster import Raster
 from gpuseg.methods.objects.method import Objects, Report
@@ -69,9 +69,9 @@ def cross_validated(examples: Sequence[Example]) -> tuple[Model | None, Report]:
 
     def scores_at(threshold: float) -> np.ndarray:
         own = [dataclasses.replace(model, threshold=threshold) for model in models]
-        return np.array([f1_of(each.counts(own[index % folds])[None]) for index, each in enumerate(examples)])
+        return np.array([each.f1(own[index % folds]) for index, each in enumerate(examples)])
 
-    built_in_scores = np.array([f1_of(each.counts(built_in())[None]) for each in examples])
+    built_in_scores = np.array([each.f1(built_in()) for each in examples])
     threshold, scores = max(((each, scores_at(each)) for each in THRESHOLDS), key=lambda tried: tried[1].mean())
     before, after = float(built_in_scores.mean()), float(scores.mean())
     # The gain must exceed its standard error. Of two examples, both must then have gained.

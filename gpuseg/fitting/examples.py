@@ -52,13 +52,14 @@ class Example:
         np.maximum.at(best, lesson.objects, lesson.ious)
         return float(best[self.objects].mean()) if len(self.objects) else 0.0
 
-    def counts(self, model: Model) -> np.ndarray:
-        """Twice the matches, and the objects that were found plus those that are true. F1 is their ratio."""
+    def f1(self, model: Model) -> float:
+        """Twice the matches, over the objects that were found plus the true ones. Nothing in nothing scores 1."""
         (finding,) = search.find(self._trees_of(model), model, self.hints)
         lesson = next(self.lessons[name] for name, nodes in self.trees.items() if nodes is finding.nodes)
         chosen = finding.objects["node"]
         is_match = (lesson.ious[chosen] > 0.5) & np.isin(lesson.objects[chosen], self.objects)
-        return np.array([2 * is_match.sum(), (is_match | lesson.is_judged[chosen]).sum() + len(self.objects)])
+        every = (is_match | lesson.is_judged[chosen]).sum() + len(self.objects)
+        return float(2 * is_match.sum() / every) if every else 1.0
 
     def first_samples(self, tree: str, count: int, rng: np.random.Generator, doubt: float = 0) -> Samples:
         nodes, inputs = self.trees[tree].inputs()
@@ -127,8 +128,3 @@ def measured(
 
 def pooled(samples: Sequence[Samples]) -> Samples:
     return Samples(*map(np.concatenate, zip(*samples, strict=True)))
-
-
-def f1_of(counts: np.ndarray) -> float:
-    """The mean over images, from a row of `Example.counts` for each. Finding nothing in nothing scores 1."""
-    return float(np.where(counts[:, 1] > 0, counts[:, 0] / np.maximum(counts[:, 1], 1), 1).mean())

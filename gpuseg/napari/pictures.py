@@ -111,13 +111,8 @@ def picture_of(layer: Any, viewer: Any, axes: str) -> Picture:
     place = place_on(layer, spans, np.where(is_time, frames, (spans - 1) / 2), dropped)
 
     options: dict[str, Any] = {"spacing": _spacing_of(layer, spans, is_spatial)}
-    bands = (
-        int(shape[axes.index("C")])
-        if "C" in axes
-        else (layer.data[0] if layer.multiscale else layer.data).shape[-1]
-        if layer.rgb
-        else 1
-    )
+    colours = (layer.data[0] if layer.multiscale else layer.data).shape[-1] if layer.rgb else 1
+    bands = int(shape[axes.index("C")]) if "C" in axes else colours
     if layer.rgb:
         options["colorspace"] = "rgba" if bands == 4 else "rgb"
     elif "C" in axes or channels[1:]:

@@ -35,7 +35,6 @@ def boundaries(
     background : bool
         Whether label 0 is the background of objects, and so is shown.
 
-
     Returns
     -------
     (H, W, 3) uint8 ndarray

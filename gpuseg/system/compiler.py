@@ -24,8 +24,10 @@ FLAGS = (
 )
 ZIG = (sys.executable, "-m", "ziglang", "c++")
 _ZIG_FLAGS = (
-    *("-nostdlib++", "-s", "-w"),  # it would first build a C++ library that nothing here uses, and add debugging data
-    *("-mllvm", "-inline-threshold=100000"),  # its `flatten` stops at the first call, so large lambdas would stay calls
+    # Zig would first build a C++ library that nothing here uses, and would add debugging data.
+    *("-nostdlib++", "-s", "-w"),
+    # Clang's `flatten` inlines only a kernel's own calls. The large lambdas below those must be inlined too.
+    *("-mllvm", "-inline-threshold=100000"),
 )
 
 

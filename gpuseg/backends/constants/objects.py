@@ -35,8 +35,8 @@ LEAST_NODE = 16  # pixels; no smaller node is measured
 RELATIVE_STEPS = 12  # the most merges that are followed to a node's larger or smaller self
 SCORE_UNITS = 32  # in the hidden layer of each network
 SIZE_LEEWAY = 0.5  # the octaves by which a node may differ from a given diameter at no loss
-# A patch of light is over LIGHT_SIZE in size. Its border's slope is under LIGHT_SLOPE, is LIGHT_SOFTNESS less than its
-# deviation, and is at most LIGHT_TEXTURE less than the slope inside it. All are as in `Traits`.
+# A node is taken for uneven light if it is wide, and its border is gentle: in itself, beside the spread of the node's
+# lightness, and beside the slopes within it. These are the four limits, in the units of `Traits`.
 LIGHT_SIZE, LIGHT_SLOPE, LIGHT_SOFTNESS, LIGHT_TEXTURE = 1.5, 0.6, 0.7, 0.05
 # The background is a node that is over 360 pixels wide and has over 40% of its outline on the frame.
 BACKGROUND_SIZE, BACKGROUND_ON_FRAME = 4.5, 1.265

@@ -35,7 +35,7 @@ def _is_light(traits: given.Traits) -> np.ndarray:
 
 
 def _is_background(traits: given.Traits) -> np.ndarray:
-    """It is so large that even a poor score would outweigh all the objects that it holds."""
+    """The background is so large that even a poor score would outweigh all the objects that it holds."""
     return (traits.size > given.BACKGROUND_SIZE) & (traits.on_frame > given.BACKGROUND_ON_FRAME)
 
 
